@@ -1,0 +1,98 @@
+# make            build build/cdcjoin          make test       unit, case and command-line tests
+# make run        build and start the demo     make test-e2e   tests on real Kafka, Debezium and Flink
+# make lint       formatting and static checks make bench      benchmarks beside the peers
+VERSION := 0.1.0
+
+# VARIANT=asan or tsan builds with that sanitizer, in a folder of its own.
+VARIANT ?=
+OUT := build$(if $(VARIANT),/$(VARIANT))
+JOBS := -j$(shell nproc)
+
+LIBRARIES := rdkafka lmdb libmicrohttpd libcjson libcurl libedit gmp libpcre2-8 libutf8proc libxxhash nettle
+TEST_LIBRARIES := cmocka sqlite3
+BUILD_PACKAGES := $(shell cat packaging/build-packages)
+TEST_PACKAGES := libcmocka-dev libsqlite3-dev python3-pytest python3-confluent-kafka
+LINT_PACKAGES := clang-format clang-tidy shellcheck flake8
+
+OPTIMIZE := -O2 -flto=auto -D_FORTIFY_SOURCE=2
+OPTIMIZE_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+OPTIMIZE_tsan := -O1 -fsanitize=thread
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes -Werror
+LANGUAGE = -std=c17 -D_GNU_SOURCE -DCDCJOIN_VERSION='"$(VERSION)"' -I. \
+	$(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cflags $(LIBRARIES))))
+CODEGEN := $(if $(VARIANT),$(OPTIMIZE_$(VARIANT)),$(OPTIMIZE)) -g -pthread -fPIE -fstack-protector-strong \
+	-fstack-clash-protection
+LINK = $(CC) $(CODEGEN) $(CFLAGS) -pie -Wl,-z,relro,-z,now,--as-needed $(LDFLAGS) -o $@ $^ \
+	$(shell pkg-config --libs $(LIBRARIES) $(1)) -lcsv -lm
+
+FOLDERS := base sql cdc state join http service
+SOURCES := $(filter-out service/main.c,$(shell find $(wildcard $(FOLDERS)) -name '*.c'))
+# Each tests/*/test_*.c is a program; the other files of its folder, and tests/support, are linked to it.
+TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/*/test_*.c))
+THREADED_TESTS := $(filter $(OUT)/tests/http/% $(OUT)/tests/service/%,$(TESTS))
+test_helpers = $(patsubst %.c,$(OUT)/%.o,$(filter-out $(1)/test_%,$(wildcard $(1)/*.c tests/support/*.c)))
+BENCH_TOOLS := $(patsubst tests/bench/%.c,$(OUT)/bench/%,$(wildcard tests/bench/*.c))
+
+.PHONY: all run test test-programs test-threads test-cli test-e2e bench lint clean
+.SECONDARY:
+.SECONDEXPANSION:
+
+all: $(OUT)/cdcjoin
+
+$(OUT)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CODEGEN) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(OUT)/tests/%.o: WARNINGS := -Wall -Wextra -Wno-unused-parameter -Werror
+$(OUT)/http/assets.o: $(wildcard http/assets/*)
+
+$(OUT)/libcdcjoin.a: $(SOURCES:%.c=$(OUT)/%.o)
+	@rm -f $@
+	$(AR) qcs $@ $^
+
+$(OUT)/cdcjoin: $(OUT)/service/main.o $(OUT)/libcdcjoin.a
+	$(call LINK)
+
+$(TESTS): $(OUT)/%: $(OUT)/%.o $$(call test_helpers,$$(*D)) $(OUT)/libcdcjoin.a
+	$(call LINK,$(TEST_LIBRARIES))
+
+$(BENCH_TOOLS): $(OUT)/bench/%: $(OUT)/tests/bench/%.o
+	@mkdir -p $(@D)
+	$(call LINK)
+
+run:
+	@packaging/need $(BUILD_PACKAGES)
+	@$(MAKE) -s $(JOBS) all
+	$(OUT)/cdcjoin demo
+
+test:
+	@packaging/need $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) -s $(JOBS) -O VARIANT=asan test-programs test-cli
+	@$(MAKE) -s $(JOBS) -O VARIANT=tsan test-threads
+
+$(TESTS:%=%.run): %.run: %
+	$<
+
+test-programs: $(TESTS:%=%.run)
+test-threads: $(THREADED_TESTS:%=%.run)
+test-cli: $(OUT)/cdcjoin
+	CDCJOIN=$(abspath $<) /usr/bin/python3 -m pytest -q tests/cli
+
+test-e2e bench:
+	@packaging/need $(BUILD_PACKAGES)
+	@$(MAKE) -s $(JOBS) all $(BENCH_TOOLS)
+	CDCJOIN=$(abspath $(OUT)/cdcjoin) tests/$(@:test-%=%)/run $(ARGS)
+
+C_FILES = $(shell find $(FOLDERS) tests -name '*.[ch]')
+lint:
+	@packaging/need $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
+	@clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$(shell nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE)
+	@grep -rlE '^#!.*(/|env )(ba)?sh$$' .ci docker packaging tests | xargs shellcheck
+	@flake8 tests
+
+clean:
+	rm -rf build
+
+-include $(wildcard packaging/*.mk tests/*/*.mk)
+-include $(shell find $(wildcard $(addprefix $(OUT)/,$(FOLDERS) tests)) /dev/null -name '*.d')

@@ -1,0 +1,79 @@
+/* base/key.c: encoding keys. */
+#include "base/key.h"
+
+#include <nettle/sha2.h>
+
+enum { KEY_NULL = 0x01, KEY_FLOAT = 0x20, KEY_BYTES = 0x30, KEY_NEGATIVE = 0x7F, KEY_POSITIVE = 0x80 };
+
+static void add_big_endian(buf *key, size_t head, uwide bits, size_t size)
+{
+    char *out = buf_extend(key, 1 + size);
+    out[0] = (char)head;
+    for (size_t i = size; i > 0; i--, bits >>= 8)
+        out[i] = (char)bits;
+}
+
+static void add_int(buf *key, wide i)
+{
+    size_t size = 0;
+    for (uwide rest = i < 0 ? ~(uwide)i : (uwide)i; rest; rest >>= 8)
+        size++;
+    add_big_endian(key, i < 0 ? KEY_NEGATIVE - size : KEY_POSITIVE + size, (uwide)i, size);
+}
+
+static void add_float(buf *key, double f)
+{
+    f = __builtin_isnan(f) ? __builtin_nan("") : f + 0.0; /* Adding zero turns -0 into 0. */
+    uint64_t bits, sign = (uint64_t)1 << 63;
+    memcpy(&bits, &f, sizeof bits);
+    add_big_endian(key, KEY_FLOAT, bits & sign ? ~bits : bits | sign, sizeof bits);
+}
+
+static void add_bytes(buf *key, slice s)
+{
+    char *start = buf_reserve(key, 2 * s.len + 2), *out = start;
+    *out++ = KEY_BYTES;
+    for (size_t i = 0; i < s.len; i++) {
+        uint8_t c = (uint8_t)s.ptr[i];
+        if (c <= 1) {
+            *out++ = 1;
+            c++;
+        }
+        *out++ = (char)c;
+    }
+    *out++ = 0;
+    key->len += (size_t)(out - start);
+}
+
+void key_add(buf *key, const value *v)
+{
+    if (v->tag == VALUE_INT)
+        add_int(key, v->i);
+    else if (v->tag == VALUE_BYTES)
+        add_bytes(key, v->s);
+    else if (v->tag == VALUE_FLOAT)
+        add_float(key, v->f);
+    else
+        buf_add_char(key, KEY_NULL);
+}
+
+void key_finish(buf *key, size_t start)
+{
+    if (key->len - start <= KEY_ORDERED_BYTES)
+        return;
+    struct sha256_ctx hash;
+    sha256_init(&hash);
+    sha256_update(&hash, key->len - start, (const uint8_t *)key->ptr + start);
+    key->len = start + KEY_ORDERED_BYTES;
+    sha256_digest(&hash, SHA256_DIGEST_SIZE, buf_extend(key, SHA256_DIGEST_SIZE));
+}
+
+void key_of_row(const schema *s, slice row, buf *key)
+{
+    size_t start = key->len;
+    for (size_t i = 0; i < s->key_count; i++) {
+        value v = row_get(row, s->key[i]);
+        key_add(key, &v);
+    }
+    key_finish(key, start);
+}

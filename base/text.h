@@ -1,0 +1,23 @@
+/* base/text.h: values to text and back, in Flink's spellings. */
+#pragma once
+#include "base/type.h"
+#include "base/value.h"
+
+typedef enum {
+    /* As Flink's JSON and CSV formats write a scalar, without quotes or escapes: true, 1.50, 1.0E10, 18:00:22,
+     * 2020-07-17 18:00:22.12 (with Z for TIMESTAMP_LTZ), base64 for BYTES. */
+    TEXT_SQL,
+    TEXT_ISO,   /* The same with T between date and time. */
+    TEXT_PRINT, /* As Flink's print sink writes it; also takes NULL and nested values. */
+} text_style;
+
+void text_write(const type *t, const value *v, text_style style, buf *out);
+void text_write_int(wide i, buf *out);
+
+/* Reads a scalar as people and programs spell it: what text_write gives, T or a space, a zone offset, an exponent,
+ * any letter case. Decimals round half up to the scale; what does not fit the type is an ERR_INPUT that quotes the
+ * text. A string result may point into `text`. */
+MUST_USE bool text_read(const type *t, slice text, arena *a, value *out, errinfo *err);
+
+/* For messages: the key of `row` as `id=7, region='eu'`, with long values cut short. */
+void text_write_key(const schema *s, slice row, buf *out);

@@ -1,0 +1,50 @@
+/* base/type.c: comparing and naming types. */
+#include "base/type.h"
+
+bool type_equal(const type *a, const type *b)
+{
+    if (a->kind != b->kind || a->precision != b->precision || a->scale != b->scale || a->field_count != b->field_count)
+        return false;
+    for (size_t i = 0; i < a->field_count; i++)
+        if (!type_equal(&a->fields[i].type, &b->fields[i].type))
+            return false;
+    return true;
+}
+
+void type_write(const type *t, buf *out)
+{
+    static const char *const names[] = {"NULL",    "BOOLEAN",   "TINYINT",       "SMALLINT", "INT",   "BIGINT",
+                                        "DECIMAL", "FLOAT",     "DOUBLE",        "STRING",   "BYTES", "DATE",
+                                        "TIME",    "TIMESTAMP", "TIMESTAMP_LTZ", "ARRAY",    "MAP",   "ROW"};
+    buf_add_text(out, names[t->kind]);
+    if (t->kind == TYPE_DECIMAL)
+        buf_printf(out, "(%d, %d)", t->precision, t->scale);
+    if (t->kind >= TYPE_TIME && t->kind <= TYPE_TIMESTAMP_LTZ)
+        buf_printf(out, "(%d)", t->precision);
+    if (!type_is_nested(t))
+        return;
+    for (size_t i = 0; i < t->field_count; i++) {
+        buf_add_text(out, i ? ", " : "<");
+        if (t->kind == TYPE_ROW)
+            buf_printf(out, "`%s` ", t->fields[i].name);
+        type_write(&t->fields[i].type, out);
+    }
+    buf_add_char(out, '>');
+}
+
+const char *type_name(const type *t, arena *a)
+{
+    buf text = {0};
+    type_write(t, &text);
+    const char *name = arena_text(a, buf_slice(&text));
+    buf_free(&text);
+    return name;
+}
+
+size_t schema_visible_count(const schema *s)
+{
+    size_t count = s->field_count;
+    while (count > 0 && s->fields[count - 1].hidden)
+        count--;
+    return count;
+}

@@ -1,0 +1,82 @@
+/* base/type.h: SQL types, and the shape of a row. Both are immutable once built. */
+#pragma once
+#include "base/arena.h"
+#include "base/error.h"
+
+#define DECIMAL_DIGITS_MAX 38
+
+/* The comments give each type's form as a `value`. */
+typedef enum {
+    TYPE_NULL,          /* The type of a bare NULL. */
+    TYPE_BOOLEAN,       /* i: 0 or 1 */
+    TYPE_TINYINT,       /* i */
+    TYPE_SMALLINT,      /* i */
+    TYPE_INT,           /* i */
+    TYPE_BIGINT,        /* i */
+    TYPE_DECIMAL,       /* i: unscaled, at the type's scale */
+    TYPE_FLOAT,         /* f: a float, widened */
+    TYPE_DOUBLE,        /* f */
+    TYPE_STRING,        /* s: valid UTF-8. Also CHAR and VARCHAR, whose length only CAST heeds. */
+    TYPE_BYTES,         /* s */
+    TYPE_DATE,          /* i: days since 1970 */
+    TYPE_TIME,          /* i: nanoseconds since midnight */
+    TYPE_TIMESTAMP,     /* i: nanoseconds since 1970, the wall clock taken as UTC */
+    TYPE_TIMESTAMP_LTZ, /* i: nanoseconds since 1970 */
+    TYPE_ARRAY,         /* s: an encoded row of the elements; fields[0] is their type */
+    TYPE_MAP,           /* s: an encoded row of key, value, key, …; fields[0] and fields[1] are their types */
+    TYPE_ROW,           /* s: an encoded row of `fields` */
+} type_kind;
+
+typedef struct field field;
+typedef struct {
+    type_kind kind;
+    int precision; /* Digits of a DECIMAL, fraction digits of a time, declared length of a string or 0. */
+    int scale;
+    const field *fields;
+    size_t field_count;
+} type;
+
+struct field {
+    const char *name;
+    type type;
+    bool not_null;
+    bool hidden;          /* Not declared or selected: it is here to complete the key. */
+    const char *metadata; /* The key of a METADATA column, else NULL. */
+    place at;
+};
+
+/* The hidden key columns of an append-only table: which input a row came from, and where in it. */
+#define METADATA_ORIGIN "$origin"
+#define METADATA_OFFSET "$offset"
+
+typedef struct {
+    const char *name;
+    const field *fields; /* Hidden ones come last. */
+    size_t field_count;
+    const size_t *key; /* Indexes into `fields`. */
+    size_t key_count;
+} schema;
+
+static inline bool type_is_integer(const type *t)
+{
+    return t->kind >= TYPE_TINYINT && t->kind <= TYPE_BIGINT;
+}
+
+static inline bool type_is_numeric(const type *t)
+{
+    return t->kind >= TYPE_TINYINT && t->kind <= TYPE_DOUBLE;
+}
+
+static inline bool type_is_nested(const type *t)
+{
+    return t->kind >= TYPE_ARRAY;
+}
+
+bool type_equal(const type *a, const type *b);
+
+/* As a job file spells it: DECIMAL(10, 2), ARRAY<INT>. */
+void type_write(const type *t, buf *out);
+const char *type_name(const type *t, arena *a);
+
+/* How many fields are not hidden. */
+size_t schema_visible_count(const schema *s);
