@@ -1,0 +1,91 @@
+/* cdc/format.h: records to row changes, and view changes to records, in whichever format a table's options name.
+ * No I/O. Each decoder and encoder belongs to one thread at a time. */
+#pragma once
+#include "base/change.h"
+#include "base/options.h"
+#include "base/type.h"
+
+/* What a connector can carry decides which options and metadata columns exist. */
+typedef enum {
+    CARRIER_KAFKA,        /* Key, value and headers. */
+    CARRIER_UPSERT_KAFKA, /* The same, where the key names the row and no value deletes it. */
+    CARRIER_FILE,         /* Values alone. */
+} carrier;
+
+typedef struct {
+    slice name, value;
+} header;
+
+typedef struct record record;
+struct record {
+    slice key, value;  /* Absent when null. */
+    const char *topic; /* Or a file's path. */
+    int32_t partition;
+    uint32_t origin;             /* The state's number for this partition or file. */
+    int64_t offset, next_offset; /* In a file, bytes. */
+    int64_t timestamp_ms;        /* 0 is unknown. */
+    /* Gives the header at `index`, or false past the last. Costly, so asked only when needed. May be NULL. */
+    bool (*header_at)(const record *r, size_t index, header *out);
+    void *handle; /* The connector's own, for header_at. */
+};
+
+/* A schema registry, supplied by the service. `open` takes its options; the other two may wait for the network, and
+ * fail with ERR_RETRY while it is away. */
+typedef struct registry registry;
+typedef struct {
+    registry *(*open)(options *o, const char *prefix, errinfo *err);
+    bool (*fetch)(registry *r, int32_t id, buf *schema_json, errinfo *err);
+    bool (*publish)(registry *r, const char *subject, slice schema_json, int32_t *id, errinfo *err);
+    void (*close)(registry *r);
+} registry_client;
+
+typedef struct decoder decoder;
+
+/* Takes the format's options, and checks the table's columns against it. Connects to nothing. NULL on failure. */
+decoder *decoder_new(const schema *table_schema, options *o, carrier via, const registry_client *client, errinfo *err);
+void decoder_free(decoder *d);
+
+#define DECODED_CHANGES_MAX 2 /* An update that changes the key is a delete and an upsert. */
+
+/* Gives at least one change, with key and row in `a`. An ERR_INPUT names the column; the caller adds the offset. */
+MUST_USE bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODED_CHANGES_MAX], size_t *count,
+                             errinfo *err);
+
+/* For files: the length of the first record in `bytes` with its line end, or 0 if more bytes must be read first.
+ * The decoder takes that whole span as a value; a blank line or a header row is CHANGE_NONE. */
+size_t decoder_split(decoder *d, slice bytes, bool at_end);
+
+typedef struct {
+    uint64_t skipped_records, nulled_fields; /* Under 'ignore-parse-errors'. */
+} decoder_counts;
+decoder_counts decoder_read_counts(const decoder *d);
+
+/* Whether records have come and none of them had this column. */
+bool decoder_never_saw(const decoder *d, size_t column);
+
+typedef struct {
+    slice key, value; /* Absent when null. In a file the value ends with its line end. */
+    const header *headers;
+    size_t header_count;
+} message;
+
+typedef struct encoder encoder;
+
+typedef struct {
+    const schema *view; /* The rows' shape, with the key that messages get. */
+    const schema *sink; /* As declared: the view's visible fields, and METADATA columns that the encoder fills. */
+    bool inserts_only;  /* If not, a format that cannot express deletes is refused. */
+    const size_t *omit; /* Fields of `view` that the value leaves out, since the file's path holds them. */
+    size_t omit_count;
+    const char *topic; /* For the registry's subjects; NULL for a file. */
+} encoder_shape;
+
+/* As decoder_new. The schemas must outlive the encoder. */
+encoder *encoder_new(const encoder_shape *shape, options *o, carrier via, const registry_client *client, errinfo *err);
+void encoder_free(encoder *e);
+
+#define ENCODED_MESSAGES_MAX 2 /* A delete is followed by its tombstone. */
+
+/* The messages last until the next call. */
+MUST_USE bool encoder_encode(encoder *e, const view_change *change, message out[ENCODED_MESSAGES_MAX], size_t *count,
+                             errinfo *err);

@@ -1,0 +1,54 @@
+/* http/status.h: what the pipeline tells the HTTP side about itself. Counters run from the start of the process. */
+#pragma once
+#include "base/arena.h"
+#include "base/histogram.h"
+
+typedef struct {
+    const char *table, *topic;
+    int32_t partition;
+    int64_t next_offset;  /* Applied up to here; -1 before anything is. */
+    int64_t end_offset;   /* -1 while unknown. */
+    int64_t timestamp_ms; /* Of the last record applied; 0 is unknown. */
+} input_status;
+
+typedef struct {
+    const char *name;
+    uint64_t records, skipped_records, nulled_fields, dead_letters;
+    uint64_t rows, held_rows;
+} table_status;
+
+typedef struct {
+    const char *name;
+    uint64_t changes;
+} view_status;
+
+typedef struct {
+    const char *name;
+    uint64_t changes, version, backlog_bytes;
+} sink_status;
+
+/* A join key under which one change reached many rows. */
+typedef struct {
+    const char *view, *key;
+    uint64_t rows;
+} hot_key;
+
+typedef struct {
+    const char *waiting_for; /* Why the service is not ready; NULL when it is. */
+    uint64_t commits, state_bytes, outbox_bytes;
+    histogram commit_latency, publish_latency;
+    input_status *inputs;
+    table_status *tables;
+    view_status *views;
+    sink_status *sinks;
+    hot_key *hot_keys;     /* The largest first. */
+    const char **warnings; /* What holds now and needs a person: held rows, a column never seen, a key clash. */
+    size_t input_count, table_count, view_count, sink_count, hot_key_count, warning_count;
+} pipeline_status;
+
+/* Both are called from HTTP threads. */
+typedef struct {
+    void (*read)(void *context, arena *a, pipeline_status *out);
+    bool (*caught_up)(void *context); /* The input that existed at start is applied. Cheap. */
+    void *context;
+} status_source;

@@ -1,0 +1,53 @@
+/* join/plan.h: how a job runs: the trees that hold its tables and indexes, and the ways through each view's joins.
+ * Immutable once attached to a state. */
+#pragma once
+#include "sql/job.h"
+#include "state/state.h"
+
+#define NO_COLUMN SIZE_MAX
+
+typedef struct table_plan table_plan;
+typedef struct index_plan index_plan;
+typedef struct leaf_plan leaf_plan;
+typedef struct route route;
+
+/* A way into a view: a table's primary key or an index, from whose rows the joins lead to the view's rows. */
+typedef struct {
+    const char *name; /* For people: "primary key of users". */
+    /* part_columns[part][column]: whether that column of the view, where it is not NULL, equals that key part. */
+    const bool **part_columns;
+    size_t part_count;
+    bool unique;   /* A whole key finds at most one row of its table. */
+    bool to_one;   /* Each row of its table leads to at most one row of the view. */
+    bool complete; /* Every row of the view is reached; if not, those that an outer join padded here are missed. */
+    const route *route;
+    const index_plan *index;
+} entry;
+
+typedef struct {
+    const view *view;
+    /* The outbox streams with this view's changes. They are one stream unless the sink's key is checked. */
+    uint32_t stream, sink_stream;
+    schema sink_schema;      /* The view's schema with the key that the sink's messages get. */
+    const char *row_counter; /* For snapshot_counter; right once the first load is over. */
+    const entry *entries;
+    size_t entry_count;
+
+    const leaf_plan *leaves;
+    const route *whole; /* Together these reach every row once. */
+    size_t whole_count;
+} view_plan;
+
+typedef struct {
+    const job *job;
+    arena arena;
+    table_plan *tables; /* One for each of the job's tables. */
+    view_plan *views;   /* One for each of the job's views. */
+} plan;
+
+/* NULL, with an ERR_USAGE, if some join has no usable equality. */
+plan *plan_new(const job *j, errinfo *err);
+void plan_free(plan *p);
+
+/* Each view's joins, key and indexes, for people. */
+void plan_explain(const plan *p, buf *out);

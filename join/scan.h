@@ -1,0 +1,27 @@
+/* join/scan.h: the rows of a view in one snapshot, found by walking its joins. Any thread. */
+#pragma once
+#include "join/plan.h"
+
+typedef struct {
+    const entry *entry; /* NULL reads the whole view. */
+    /* The entry's keys to read, as values added with key_add and not finished: from the first key that is at least
+     * `low` to the last one that is at most `high` or starts with it. Absent is unbounded. Bounds longer than
+     * KEY_ORDERED_BYTES are cut, so rows outside them may come too. */
+    slice low, high;
+    bool descending;
+    /* Rows come in the order of the entry's keys, and then in a fixed order, and the scan can stop and go on later.
+     * Otherwise it works in sorted batches: several times as fast on many rows, in no order, and with no position. */
+    bool ordered;
+    slice after;   /* A position from an earlier scan with the same entry and direction; any bytes are safe. */
+    size_t budget; /* Stop after reading about this many stored rows; 0 is no limit. Ordered scans only. */
+} scan_request;
+
+typedef enum { SCAN_MORE, SCAN_STOP /* after this row */, SCAN_FAIL /* with `err` filled */ } scan_verdict;
+
+/* `row` has every field of the view's schema, and lasts for the call. */
+typedef scan_verdict scan_visitor(void *context, slice row, errinfo *err);
+
+/* `position` is left empty if the scan reached its end, and may be NULL. Going on from a position, in this snapshot
+ * or a later one, neither skips nor repeats a row that did not change. */
+MUST_USE bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, scan_visitor *visit,
+                        void *context, buf *position, errinfo *err);

@@ -1,0 +1,101 @@
+/* sql/job.h: a job file as tables and typed logical plans. Immutable once loaded, but for the options' marks. */
+#pragma once
+#include "base/options.h"
+#include "sql/expr.h"
+
+typedef struct {
+    /* The physical and METADATA columns in declared order; computed ones are inlined where they are used. A source
+     * always has a key: an append-only one gets the hidden METADATA_ORIGIN and METADATA_OFFSET (BIGINT). */
+    schema schema;
+    options *options; /* For the connector and format to take. NULL for VALUES. */
+    place at;
+    bool changelog; /* Its connector or format can express updates and deletes. */
+    bool is_source, is_sink;
+    bool stored; /* A source whose rows some view needs again: all but append-only ones that only stream through. */
+    const size_t *partitioned_by;
+    size_t partitioned_by_count;
+    const slice *rows; /* Of VALUES: encoded, without the hidden key. */
+    size_t row_count;
+} table;
+
+typedef enum {
+    NODE_SCAN,
+    NODE_INNER,
+    NODE_LEFT, /* A RIGHT join is a LEFT one with its sides swapped. */
+    NODE_FULL,
+    NODE_SEMI, /* EXISTS and IN: the left tuples that have a match. */
+    NODE_ANTI, /* NOT EXISTS: those that have none. */
+} node_kind;
+
+/* `left` reads only the join's left side and `right` only its right side; equal values have equal keys. */
+typedef struct {
+    const expr *left, *right;
+    bool null_safe; /* IS NOT DISTINCT FROM */
+} equality;
+
+/* A node's result is a set of tuples: one row, or none, for each of its leaves. */
+typedef struct node node;
+struct node {
+    node_kind kind;
+    place at;
+    leaf_set leaves;
+    size_t leaf; /* Of a scan. */
+    const node *left, *right;
+    const equality *equalities; /* At least one. */
+    size_t equality_count;
+    const expr *residual; /* The rest of ON, or NULL. */
+    const expr *filter;   /* On this node's result, or NULL. Conditions stand as low in the tree as they may. */
+    bool temporal;        /* FOR SYSTEM_TIME AS OF: changes of the right side cause no output. */
+};
+
+typedef struct {
+    const table *table;
+    const char *alias;
+} view_leaf;
+
+/* CREATE INDEX: expressions over one leaf. */
+typedef struct {
+    size_t leaf;
+    const expr **parts;
+    size_t part_count;
+} view_index;
+
+typedef struct {
+    /* The selected columns, named and typed as the sink has them, then hidden ones that complete the key. The key is
+     * provably unique, and is the sink's own where that one is. */
+    schema schema;
+    const expr **columns; /* One a field. */
+    place at;
+    const node *root;
+    const view_leaf *leaves;
+    size_t leaf_count;
+    const table *sink; /* NULL for CREATE VIEW. */
+    /* The sink's key as indexes into the fields, if it is not provably unique and so must be checked; else none. */
+    const size_t *checked_key;
+    size_t checked_key_count;
+    bool inserts_only; /* No row is ever updated or deleted. */
+    bool stream;       /* It reads a table as a stream, so it has changes but no rows to read. */
+    const view_index *indexes;
+    size_t index_count;
+} view;
+
+typedef struct {
+    arena arena;
+    expr_pool pool;
+    table **tables; /* Those that some view reads or writes. */
+    size_t table_count;
+    view *views;
+    size_t view_count;
+    bool batch; /* SET 'execution.runtime-mode' = 'batch' */
+} job;
+
+/* Gives the key columns of a Debezium table that declares none, allocated in `a`. */
+typedef struct {
+    bool (*find)(void *context, const table *t, arena *a, const char ***names, size_t *count, errinfo *err);
+    void *context;
+} key_finder;
+
+/* Reads the files as one job. They must outlive the job and `err`. Without `keys`, a table with no declared key is
+ * planned as if its first column were the key, with a log line. NULL on failure. */
+job *job_load(const source_file *files, size_t count, const key_finder *keys, errinfo *err);
+void job_free(job *j);

@@ -1,0 +1,53 @@
+/* state/state.h: a state directory: opening it, reading a committed snapshot of it, and committing to it. */
+#pragma once
+#include "base/arena.h"
+#include "state/outbox.h"
+
+#define STATE_FORMAT 1
+
+typedef struct state state;
+
+/* Makes the directory if it is missing, locks it, and cuts the outbox back to the last commit. A `scratch` state is
+ * never synced, and is deleted on close. NULL on failure. */
+state *state_open(const char *dir, bool scratch, errinfo *err);
+void state_close(state *s);
+
+const char *state_dir(const state *s);
+const char *state_id(const state *s); /* 32 hex digits, drawn when the state was made. */
+outbox *state_outbox(state *s);
+uint64_t state_size_bytes(state *s);
+
+/* Small named files beside the database, replaced whole and synced, for what a sink must remember between commits.
+ * Any thread. `out` stays empty if there is none. */
+MUST_USE bool state_note_read(state *s, const char *name, buf *out, errinfo *err);
+MUST_USE bool state_note_write(state *s, const char *name, slice contents, errinfo *err);
+
+/* What each commit records beside the rows. */
+typedef struct {
+    uint64_t version;
+    outbox_mark outbox; /* Its changes end here: a subscriber that has read this snapshot goes on from this point. */
+    bool loaded;        /* The first load is over. */
+} commit_head;
+
+/* How far one partition or file has been applied. Its index in the list is its origin. */
+typedef struct {
+    const char *table, *topic;
+    int32_t partition;
+    int64_t next_offset;  /* -1 before anything is applied. */
+    int64_t timestamp_ms; /* Of the last record applied; 0 is unknown. */
+    int64_t witness;      /* The connector's own, to notice that its input was replaced. */
+    bool after_delete;    /* The last record was a delete. */
+} input;
+
+/* One committed state. It stops pages from being reused, so hold it for milliseconds, never across a wait for a
+ * client. One thread at a time; everything read from it lasts until it is closed. */
+typedef struct snapshot snapshot;
+
+snapshot *snapshot_open(state *s, errinfo *err);
+void snapshot_close(snapshot *snap);
+
+const commit_head *snapshot_head(const snapshot *snap);
+void snapshot_inputs(snapshot *snap, arena *a, input **inputs, size_t *count);
+
+/* A named number that commits keep, such as a view's row count. 0 if it was never set. */
+int64_t snapshot_counter(snapshot *snap, const char *name);
