@@ -21,3 +21,9 @@ MUST_USE bool text_read(const type *t, slice text, arena *a, value *out, errinfo
 
 /* For messages: the key of `row` as `id=7, region='eu'`, with long values cut short. */
 void text_write_key(const schema *s, slice row, buf *out);
+
+/* For messages: text as an SQL literal, cut short if long, with ? for control characters and bytes that are no UTF-8.
+ */
+void text_write_quoted(slice text, buf *out);
+
+bool text_is_utf8(slice text);

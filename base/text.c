@@ -1,0 +1,361 @@
+/* base/text.c: writing and reading values. Writing is on the path of every output row, so it avoids printf. */
+#include "base/text.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <nettle/base64.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <utf8proc.h>
+
+#include "base/datetime.h"
+#include "base/decimal.h"
+#include "base/row.h"
+
+enum { DIGITS_ROOM = 40, QUOTED_BYTES_MAX = 80 };
+
+/* The digits of `i` without its sign, at least `width` of them, at the end of `room`. */
+static slice digits_of(wide i, int width, char room[DIGITS_ROOM])
+{
+    char *end = room + DIGITS_ROOM, *at = end;
+    uwide large = i < 0 ? -(uwide)i : (uwide)i;
+    for (; large > UINT64_MAX; large /= 10)
+        *--at = (char)('0' + (int)(large % 10));
+    uint64_t small = (uint64_t)large;
+    for (; small >= 100; small /= 100) {
+        unsigned pair = (unsigned)(small % 100);
+        *--at = (char)('0' + pair % 10);
+        *--at = (char)('0' + pair / 10);
+    }
+    for (; small; small /= 10)
+        *--at = (char)('0' + small % 10);
+    while (end - at < width)
+        *--at = '0';
+    return (slice){at, (size_t)(end - at)};
+}
+
+static void write_padded(wide i, int width, buf *out)
+{
+    char room[DIGITS_ROOM];
+    if (i < 0)
+        buf_add_char(out, '-');
+    buf_add(out, digits_of(i, width, room));
+}
+
+void text_write_int(wide i, buf *out)
+{
+    write_padded(i, 1, out);
+}
+
+static void write_decimal(wide unscaled, int scale, buf *out)
+{
+    write_padded(unscaled, scale + 1, out);
+    if (scale == 0)
+        return;
+    char *point = (char *)buf_extend(out, 1) - scale;
+    memmove(point + 1, point, (size_t)scale);
+    *point = '.';
+}
+
+/* Java writes plain digits from 0.001 up to ten million, and always one after the point. */
+static void write_float(double f, bool single, buf *out)
+{
+    if (!isfinite(f) || f == 0) {
+        buf_add_text(out, isnan(f) ? "NaN" : f > 0 ? "Infinity" : f < 0 ? "-Infinity" : signbit(f) ? "-0.0" : "0.0");
+        return;
+    }
+    decimal d = decimal_shortest(f, single);
+    int fraction_digits = 0;
+    while (!decimal_fits(d.unscaled, fraction_digits + 1))
+        fraction_digits++;
+    int exponent = fraction_digits - d.scale;
+    bool plain = exponent >= -3 && exponent < 7;
+    int scale = plain ? d.scale : fraction_digits;
+    write_decimal(scale > 0 ? d.unscaled : d.unscaled * decimal_power(1 - scale), LARGER(scale, 1), out);
+    if (!plain) {
+        buf_add_char(out, 'E');
+        text_write_int(exponent, out);
+    }
+}
+
+static void write_pair(char before, int number, buf *out)
+{
+    if (before)
+        buf_add_char(out, before);
+    char *digits = buf_extend(out, 2);
+    digits[0] = (char)('0' + number / 10);
+    digits[1] = (char)('0' + number % 10);
+}
+
+static void write_date(int64_t days, buf *out)
+{
+    civil_date date = datetime_civil(days);
+    if (date.year > 9999)
+        buf_add_char(out, '+');
+    write_padded(date.year, 4, out);
+    write_pair('-', date.month, out);
+    write_pair('-', date.day, out);
+}
+
+/* The print sink shows Java's own forms: fractions in threes, and no zero seconds except in an instant. */
+static void write_time(int64_t nanos, type_kind kind, text_style style, buf *out)
+{
+    int seconds = (int)(nanos / NANOS_PER_SECOND), fraction = (int)(nanos % NANOS_PER_SECOND);
+    write_pair(0, seconds / 3600, out);
+    write_pair(':', seconds / 60 % 60, out);
+    if (style != TEXT_PRINT || kind == TYPE_TIMESTAMP_LTZ || nanos % NANOS_PER_MINUTE)
+        write_pair(':', seconds % 60, out);
+    if (fraction == 0)
+        return;
+    int width = 9;
+    for (; fraction % 1000 == 0; fraction /= 1000)
+        width -= 3;
+    for (; style != TEXT_PRINT && fraction % 10 == 0; fraction /= 10)
+        width--;
+    buf_add_char(out, '.');
+    write_padded(fraction, width, out);
+}
+
+static void write_timestamp(wide nanos, type_kind kind, text_style style, buf *out)
+{
+    day_and_time split = datetime_split(nanos);
+    write_date(split.days, out);
+    buf_add_char(out, style == TEXT_SQL ? ' ' : 'T');
+    write_time(split.nanos, kind, style, out);
+    if (kind == TYPE_TIMESTAMP_LTZ)
+        buf_add_char(out, 'Z');
+}
+
+static void write_bytes(slice bytes, text_style style, buf *out)
+{
+    if (style != TEXT_PRINT) {
+        base64_encode_raw(buf_extend(out, BASE64_ENCODE_RAW_LENGTH(bytes.len)), bytes.len, (const uint8_t *)bytes.ptr);
+        return;
+    }
+    buf_add_char(out, '[');
+    for (size_t i = 0; i < bytes.len; i++) {
+        buf_add_text(out, i ? ", " : "");
+        text_write_int((int8_t)bytes.ptr[i], out);
+    }
+    buf_add_char(out, ']');
+}
+
+static void write_nested(const type *t, slice rest, buf *out)
+{
+    buf_add_text(out, t->kind == TYPE_ROW ? "+I[" : t->kind == TYPE_MAP ? "{" : "[");
+    for (size_t i = 0; t->kind == TYPE_ROW ? i < t->field_count : rest.len > 0; i++) {
+        if (i)
+            buf_add_text(out, t->kind == TYPE_MAP && i % 2 ? "=" : ", ");
+        value element = row_next(&rest);
+        text_write(&t->fields[i % t->field_count].type, &element, TEXT_PRINT, out);
+    }
+    buf_add_char(out, t->kind == TYPE_MAP ? '}' : ']');
+}
+
+void text_write(const type *t, const value *v, text_style style, buf *out)
+{
+    switch (v->tag < VALUE_INT ? TYPE_NULL : t->kind) {
+    case TYPE_NULL:
+        buf_add(out, SLICE("null"));
+        break;
+    case TYPE_BOOLEAN:
+        buf_add(out, v->i ? SLICE("true") : SLICE("false"));
+        break;
+    case TYPE_TINYINT:
+    case TYPE_SMALLINT:
+    case TYPE_INT:
+    case TYPE_BIGINT:
+        text_write_int(v->i, out);
+        break;
+    case TYPE_DECIMAL:
+        write_decimal(v->i, t->scale, out);
+        break;
+    case TYPE_FLOAT:
+    case TYPE_DOUBLE:
+        write_float(v->f, t->kind == TYPE_FLOAT, out);
+        break;
+    case TYPE_STRING:
+        buf_add(out, v->s);
+        break;
+    case TYPE_BYTES:
+        write_bytes(v->s, style, out);
+        break;
+    case TYPE_DATE:
+        write_date((int64_t)v->i, out);
+        break;
+    case TYPE_TIME:
+        write_time((int64_t)v->i, t->kind, style, out);
+        break;
+    case TYPE_TIMESTAMP:
+    case TYPE_TIMESTAMP_LTZ:
+        write_timestamp(v->i, t->kind, style, out);
+        break;
+    case TYPE_ARRAY:
+    case TYPE_MAP:
+    case TYPE_ROW:
+        write_nested(t, v->s, out);
+        break;
+    }
+}
+
+/* The size of the first character of `text`, or a negative number if it is no UTF-8. */
+static ptrdiff_t character_size(slice text)
+{
+    utf8proc_int32_t code;
+    if ((uint8_t)text.ptr[0] < 0x80)
+        return 1;
+    return utf8proc_iterate((const uint8_t *)text.ptr, (utf8proc_ssize_t)text.len, &code);
+}
+
+bool text_is_utf8(slice text)
+{
+    while (text.len) {
+        ptrdiff_t size = character_size(text);
+        if (size < 0)
+            return false;
+        text = slice_from(text, (size_t)size);
+    }
+    return true;
+}
+
+void text_write_quoted(slice text, buf *out)
+{
+    buf_add_char(out, '\'');
+    for (size_t at = 0; at < text.len;) {
+        if (at >= QUOTED_BYTES_MAX) {
+            buf_add_text(out, "...");
+            break;
+        }
+        ptrdiff_t size = character_size(slice_from(text, at));
+        if (size < 0 || iscntrl((uint8_t)text.ptr[at]))
+            buf_add_char(out, '?');
+        else
+            buf_add(out, text.ptr[at] == '\'' ? SLICE("''") : (slice){text.ptr + at, (size_t)size});
+        at += (size_t)LARGER(size, 1);
+    }
+    buf_add_char(out, '\'');
+}
+
+void text_write_key(const schema *s, slice row, buf *out)
+{
+    buf text = {0};
+    for (size_t i = 0; i < s->key_count; i++) {
+        const field *f = &s->fields[s->key[i]];
+        value v = row_get(row, s->key[i]);
+        buf_printf(out, "%s%s=", i ? ", " : "", f->name);
+        if (v.tag < VALUE_INT) {
+            buf_add_text(out, "NULL");
+        } else if (f->type.kind < TYPE_STRING) {
+            text_write(&f->type, &v, TEXT_SQL, out);
+        } else {
+            text.len = 0;
+            text_write(&f->type, &v, TEXT_SQL, &text);
+            text_write_quoted(buf_slice(&text), out);
+        }
+    }
+    buf_free(&text);
+}
+
+static slice trim_blanks(slice text)
+{
+    while (text.len && isspace((uint8_t)text.ptr[0]))
+        text = slice_from(text, 1);
+    while (text.len && isspace((uint8_t)text.ptr[text.len - 1]))
+        text.len--;
+    return text;
+}
+
+/* Each reader gives NULL, or what is wrong with the text. */
+static const char *read_boolean(slice text, value *out)
+{
+    static const char *const words[] = {"false", "true", "0", "1", "f", "t", "no", "yes", "n", "y"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (text.len == strlen(words[i]) && strncasecmp(text.ptr, words[i], text.len) == 0) {
+            *out = value_int(i % 2);
+            return NULL;
+        }
+    }
+    return "it is neither true nor false";
+}
+
+static const char *read_exact(const type *t, slice text, value *out)
+{
+    *out = value_int(0);
+    decimal_reading reading = decimal_read(text, t->scale, &out->i);
+    if (reading == DECIMAL_MALFORMED)
+        return "it is not a number";
+    if (reading == DECIMAL_TOO_LARGE || !decimal_fits_type(out->i, t))
+        return "it is out of range";
+    return reading == DECIMAL_ROUNDED && type_is_integer(t) ? "it is not a whole number" : NULL;
+}
+
+static const char *read_float(const type *t, slice text, arena *a, value *out)
+{
+    char *start = arena_text(a, text), *end;
+    *out = value_float(t->kind == TYPE_FLOAT ? strtof(start, &end) : strtod(start, &end));
+    if (text.len == 0 || end != start + text.len || strpbrk(start, "xX("))
+        return "it is not a number";
+    return isinf(out->f) && !strpbrk(start, "iI") ? "it is out of range" : NULL;
+}
+
+static const char *read_base64(slice text, arena *a, value *out)
+{
+    struct base64_decode_ctx decoder;
+    size_t len = BASE64_DECODE_LENGTH(text.len);
+    char *bytes = arena_alloc(a, len);
+    base64_decode_init(&decoder);
+    if (!base64_decode_update(&decoder, &len, (uint8_t *)bytes, text.len, text.ptr) || !base64_decode_final(&decoder))
+        return "it is not base64";
+    *out = value_bytes((slice){bytes, len});
+    return NULL;
+}
+
+static const char *read_moment(const type *t, slice text, value *out)
+{
+    int64_t count = 0;
+    *out = value_int(0);
+    if (t->kind == TYPE_DATE) {
+        bool ok = datetime_read_date(text, &count);
+        out->i = count;
+        return ok ? NULL : "it is not a date such as 2020-07-17";
+    }
+    if (t->kind == TYPE_TIME) {
+        bool ok = datetime_read_time(text, &count);
+        out->i = count;
+        return ok ? NULL : "it is not a time such as 18:00:22";
+    }
+    return datetime_read_timestamp(text, &out->i) ? NULL : "it is not a timestamp such as 2020-07-17 18:00:22.123";
+}
+
+static const char *read_value(const type *t, slice text, arena *a, value *out)
+{
+    if (t->kind == TYPE_STRING) {
+        *out = value_bytes(text);
+        return text_is_utf8(text) ? NULL : "it is not valid UTF-8";
+    }
+    text = trim_blanks(text);
+    if (t->kind == TYPE_NULL || type_is_nested(t))
+        return "that type has no form as plain text";
+    if (t->kind == TYPE_BOOLEAN)
+        return read_boolean(text, out);
+    if (t->kind <= TYPE_DECIMAL)
+        return read_exact(t, text, out);
+    if (t->kind <= TYPE_DOUBLE)
+        return read_float(t, text, a, out);
+    return t->kind == TYPE_BYTES ? read_base64(text, a, out) : read_moment(t, text, out);
+}
+
+bool text_read(const type *t, slice text, arena *a, value *out, errinfo *err)
+{
+    const char *problem = read_value(t, text, a, out);
+    if (!problem)
+        return true;
+    buf what = {0};
+    text_write_quoted(text, &what);
+    buf_add_text(&what, " as ");
+    type_write(t, &what);
+    error_set(err, ERR_INPUT, (place){0}, "Correct the value, or use a type that can hold it.", "cannot read %s: %s",
+              buf_text(&what), problem);
+    buf_free(&what);
+    return false;
+}
