@@ -92,6 +92,19 @@ bool file_make_dirs(const char *dir, unsigned mode, errinfo *err)
     return ok;
 }
 
+int file_open_unnamed(const char *dir, errinfo *err)
+{
+    buf path = {0};
+    buf_printf(&path, "%s/.temporary-XXXXXX", dir);
+    int fd = mkostemp(path.ptr, O_CLOEXEC);
+    if (fd < 0)
+        file_error(err, "create a temporary file in", dir);
+    else
+        unlink(path.ptr);
+    buf_free(&path);
+    return fd;
+}
+
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
 {
     (void)info, (void)kind, (void)walk;

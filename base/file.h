@@ -21,4 +21,7 @@ MUST_USE bool file_sync_dir(const char *dir, errinfo *err);
 /* Makes the directory and its missing parents; `mode` is for the last one. */
 MUST_USE bool file_make_dirs(const char *dir, unsigned mode, errinfo *err);
 
+/* A file in `dir` that goes when it is closed. Gives its descriptor, or -1. */
+int file_open_unnamed(const char *dir, errinfo *err);
+
 void file_remove_tree(const char *dir);

@@ -36,7 +36,7 @@ typedef struct {
     int64_t next_offset;  /* -1 before anything is applied. */
     int64_t timestamp_ms; /* Of the last record applied; 0 is unknown. */
     int64_t witness;      /* The connector's own, to notice that its input was replaced. */
-    bool after_delete;    /* The last record was a delete. */
+    uint64_t last_delete; /* A hash of the key that the last record deleted, else 0. */
 } input;
 
 /* One committed state. It stops pages from being reused, so hold it for milliseconds, never across a wait for a

@@ -1,0 +1,205 @@
+/* state/state.c: the state directory.
+ *
+ *   lock                 held with flock while a process uses the directory
+ *   data.mdb, lock.mdb   LMDB: "facts", "inputs", and two databases for each tree
+ *   outbox/              segments of changes
+ *   NAME.note            what a sink remembers */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "state/internal.h"
+
+#define MAP_BYTES_MAX ((size_t)4 << 40) /* Address space only. The map is never resized under readers. */
+#define MAP_BYTES_MIN (256 * MIB)
+#define READERS_MAX 512
+#define NOTE_BYTES_MAX (64 * MIB)
+
+#define DAMAGED_REMEDY "Check the disk. If the state is damaged, rebuild it as docs/operations.md describes."
+
+void state_error(const state *s, int code, errinfo *err)
+{
+    if (code > 0) {
+        errno = code;
+        file_error(err, "use the state in", s->dir);
+        if (code == EIO) /* Which is also how LMDB reports a short write. */
+            error_set_remedy(err, "If that disk is full, make room and start again; nothing committed is lost.");
+        return;
+    }
+    const char *remedy = code == MDB_MAP_FULL   ? "Raise the process's limit on address space (ulimit -v), and restart."
+                         : code == MDB_DBS_FULL ? "Split the job: it has too many tables and indexes."
+                                                : DAMAGED_REMEDY;
+    error_set(err, ERR_FATAL, (place){0}, remedy, "could not use the state in \"%s\": %s", s->dir, mdb_strerror(code));
+}
+
+static bool lock_directory(state *s, errinfo *err)
+{
+    const char *path = arena_printf(&s->arena, "%s/lock", s->dir);
+    s->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (s->lock_fd < 0)
+        return fail_file(err, "open", path);
+    if (flock(s->lock_fd, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno != EWOULDBLOCK)
+        return fail_file(err, "lock", path);
+    return fail(err, ERR_FATAL, "Stop that process, or give this one its own --state directory.",
+                "the state directory \"%s\" is in use by another cdcjoin process", s->dir);
+}
+
+static int open_environment(state *s, size_t map_bytes)
+{
+    int code = mdb_env_create(&s->env);
+    if (code != 0)
+        return code;
+    mdb_env_set_mapsize(s->env, map_bytes);
+    mdb_env_set_maxdbs(s->env, 4 * TREES_MAX); /* Room for those of an earlier job too, until they are dropped. */
+    mdb_env_set_maxreaders(s->env, READERS_MAX);
+    code = mdb_env_open(s->env, s->dir, MDB_NOTLS | (s->scratch ? MDB_NOSYNC : 0), 0600);
+    if (code != 0) {
+        mdb_env_close(s->env);
+        s->env = NULL;
+    }
+    return code;
+}
+
+static bool open_database(state *s, errinfo *err)
+{
+    int code = ENOMEM;
+    for (size_t bytes = MAP_BYTES_MAX; (code == ENOMEM || code == EINVAL) && bytes >= MAP_BYTES_MIN; bytes /= 4)
+        code = open_environment(s, bytes); /* Some kernels and limits allow less address space. */
+    if (code != 0) {
+        state_error(s, code, err);
+        return false;
+    }
+    return s->scratch || file_sync_dir(s->dir, err);
+}
+
+static bool identify(state *s, txn *t, errinfo *err)
+{
+    snapshot *stored = txn_reader(t);
+    slice id = snapshot_fact(stored, "id");
+    if (!id.ptr) {
+        uint64_t random[2];
+        CHECK(getrandom(random, sizeof random, 0) == sizeof random);
+        snprintf(s->id, sizeof s->id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+        txn_set_fact(t, "id", slice_of(s->id));
+        txn_add_to_counter(t, "format", STATE_FORMAT);
+        return true;
+    }
+    snprintf(s->id, sizeof s->id, "%.*s", SLICE_ARG(id));
+    int64_t format = snapshot_counter(stored, "format");
+    if (format != STATE_FORMAT)
+        return fail(err, ERR_FATAL, "Run the release that wrote it, or a later one.",
+                    "the state in \"%s\" has format %" PRId64 ", and this release reads format %d", s->dir, format,
+                    STATE_FORMAT);
+    return true;
+}
+
+static bool open_catalog(state *s, errinfo *err)
+{
+    MDB_txn *mdb = NULL;
+    int code = mdb_txn_begin(s->env, NULL, 0, &mdb);
+    if (code == 0)
+        code = mdb_dbi_open(mdb, "facts", MDB_CREATE, &s->facts);
+    if (code == 0)
+        code = mdb_dbi_open(mdb, "inputs", MDB_CREATE, &s->inputs);
+    if (code == 0)
+        code = mdb_txn_commit(mdb);
+    else
+        mdb_txn_abort(mdb);
+    if (code != 0)
+        state_error(s, code, err);
+    return code == 0;
+}
+
+static bool recover(state *s, errinfo *err)
+{
+    txn *t = state_begin(s, err);
+    if (!t)
+        return false;
+    if (identify(s, t, err))
+        s->outbox = outbox_open(arena_printf(&s->arena, "%s/outbox", s->dir), !s->scratch,
+                                snapshot_head(txn_reader(t))->outbox, err);
+    if (s->outbox)
+        return state_commit(t, err);
+    state_abort(t);
+    return false;
+}
+
+state *state_open(const char *dir, bool scratch, errinfo *err)
+{
+    state *s = must_calloc(1, sizeof *s);
+    s->dir = arena_text(&s->arena, slice_of(dir));
+    s->scratch = scratch;
+    s->lock_fd = -1;
+    if (file_make_dirs(dir, 0700, err) && lock_directory(s, err) && open_database(s, err) && open_catalog(s, err) &&
+        recover(s, err))
+        return s;
+    state_close(s);
+    return NULL;
+}
+
+void state_close(state *s)
+{
+    if (!s)
+        return;
+    outbox_close(s->outbox);
+    mdb_env_close(s->env);
+    for (size_t i = 0; i < s->tree_count; i++)
+        buf_free(&s->trees[i].drained_to);
+    if (s->scratch)
+        file_remove_tree(s->dir);
+    if (s->lock_fd >= 0)
+        close(s->lock_fd);
+    arena_free(&s->arena);
+    free(s);
+}
+
+const char *state_dir(const state *s)
+{
+    return s->dir;
+}
+
+const char *state_id(const state *s)
+{
+    return s->id;
+}
+
+outbox *state_outbox(state *s)
+{
+    return s->outbox;
+}
+
+uint64_t state_size_bytes(state *s)
+{
+    MDB_envinfo info;
+    MDB_stat stat;
+    mdb_env_info(s->env, &info);
+    mdb_env_stat(s->env, &stat);
+    return (uint64_t)(info.me_last_pgno + 1) * stat.ms_psize;
+}
+
+bool state_note_read(state *s, const char *name, buf *out, errinfo *err)
+{
+    buf path = {0};
+    buf_printf(&path, "%s/%s.note", s->dir, name);
+    bool ok = (access(path.ptr, F_OK) != 0 && errno == ENOENT) || file_read(path.ptr, NOTE_BYTES_MAX, out, err);
+    buf_free(&path);
+    return ok;
+}
+
+bool state_note_write(state *s, const char *name, slice contents, errinfo *err)
+{
+    buf file = {0};
+    buf_printf(&file, "%s.note", name);
+    bool ok = file_replace(s->dir, file.ptr, contents, !s->scratch, err);
+    buf_free(&file);
+    return ok;
+}

@@ -1,0 +1,39 @@
+/* state/tree.h: ordered maps of bytes, read through cursors and written in sorted batches. Keys are 1 to 511 bytes;
+ * values are never empty. */
+#pragma once
+#include "state/txn.h"
+
+typedef struct tree tree;
+
+/* Opens a tree, making it if it is missing. The handle lasts as long as the state, if `t` commits. */
+const tree *tree_open(txn *t, const char *name);
+
+/* Deletes every tree that has not been opened. */
+void tree_drop_unopened(txn *t);
+
+typedef struct {
+    slice key;
+    slice value; /* Absent when the key is deleted. */
+    slice old;   /* What the last commit has under the key; for the caller's own use. */
+} tree_edit;
+
+/* The keys must ascend. */
+void tree_write(txn *t, const tree *tr, const tree_edit *edits, size_t count);
+
+/* Single writes, for what is rare or already in key order. An absent value deletes. */
+void tree_put(txn *t, const tree *tr, slice key, slice contents);
+
+typedef struct {
+    slice key, value;
+} tree_entry;
+
+/* Moving in key order is several times as fast as jumping about. After a read error a cursor finds nothing, and
+ * snapshot_check or state_commit reports it. A cursor on txn_reader must be sought again after each write. */
+typedef struct cursor cursor;
+
+cursor *cursor_open(snapshot *snap, const tree *tr); /* Closed with the snapshot. */
+
+slice cursor_get(cursor *c, slice key);                  /* Absent if there is none. Ends any walk. */
+bool cursor_seek(cursor *c, slice key, tree_entry *out); /* To the first key at or after `key`, which may be empty. */
+bool cursor_seek_before(cursor *c, slice key, tree_entry *out); /* To the last key before `key`. */
+bool cursor_step(cursor *c, tree_entry *out);                   /* On, in the direction of the last seek. */

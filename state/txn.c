@@ -1,0 +1,200 @@
+/* state/txn.c: snapshots, the write transaction, and the small records that each commit keeps.
+ *
+ * "facts" maps a name to bytes; a counter is a row of one integer, and the fact "head" is the row (version, outbox
+ * position, outbox hash, loaded). "inputs" maps the key of an origin to the row of its `input`. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/key.h"
+#include "state/internal.h"
+
+static int64_t next_int(slice *row)
+{
+    value v = row_next(row);
+    return v.tag == VALUE_INT ? (int64_t)v.i : 0;
+}
+
+static void add_ints(buf *row, const int64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        row_add_int(row, numbers[i]);
+}
+
+static bool begin(state *s, unsigned flags, snapshot *snap, errinfo *err)
+{
+    snap->state = s;
+    snap->writable = !(flags & MDB_RDONLY);
+    if (!succeeded(snap, mdb_txn_begin(s->env, NULL, flags, &snap->mdb)))
+        return snapshot_check(snap, err);
+    slice row = snapshot_fact(snap, "head");
+    snap->head.version = (uint64_t)next_int(&row);
+    snap->head.outbox.position = (uint64_t)next_int(&row);
+    snap->head.outbox.hash = (uint64_t)next_int(&row);
+    snap->head.loaded = next_int(&row);
+    if (snapshot_check(snap, err))
+        return true;
+    mdb_txn_abort(snap->mdb);
+    return false;
+}
+
+snapshot *snapshot_open(state *s, errinfo *err)
+{
+    snapshot *snap = must_calloc(1, sizeof *snap);
+    if (begin(s, MDB_RDONLY, snap, err))
+        return snap;
+    free(snap);
+    return NULL;
+}
+
+void snapshot_close(snapshot *snap)
+{
+    if (!snap)
+        return;
+    cursors_close(snap);
+    mdb_txn_abort(snap->mdb);
+    free(snap);
+}
+
+bool snapshot_check(const snapshot *snap, errinfo *err)
+{
+    if (snap->failure)
+        state_error(snap->state, snap->failure, err);
+    return !snap->failure;
+}
+
+const commit_head *snapshot_head(const snapshot *snap)
+{
+    return &snap->head;
+}
+
+slice snapshot_fact(snapshot *snap, const char *name)
+{
+    MDB_val key = to_mdb(slice_of(name)), found;
+    return succeeded(snap, mdb_get(snap->mdb, snap->state->facts, &key, &found)) ? from_mdb(found) : NO_SLICE;
+}
+
+int64_t snapshot_counter(snapshot *snap, const char *name)
+{
+    slice row = snapshot_fact(snap, name);
+    return next_int(&row);
+}
+
+void snapshot_inputs(snapshot *snap, arena *a, input **inputs, size_t *count)
+{
+    *inputs = NULL;
+    *count = 0;
+    MDB_cursor *walk;
+    if (!succeeded(snap, mdb_cursor_open(snap->mdb, snap->state->inputs, &walk)))
+        return;
+    for (MDB_val key, found; succeeded(snap, mdb_cursor_get(walk, &key, &found, MDB_NEXT));) {
+        slice row = from_mdb(found);
+        input *in = &ARENA_PUSH(a, *inputs, *count);
+        in->table = arena_text(a, row_next(&row).s);
+        in->topic = arena_text(a, row_next(&row).s);
+        in->partition = (int32_t)next_int(&row);
+        in->next_offset = next_int(&row);
+        in->timestamp_ms = next_int(&row);
+        in->witness = next_int(&row);
+        in->last_delete = (uint64_t)next_int(&row);
+    }
+    mdb_cursor_close(walk);
+}
+
+txn *state_begin(state *s, errinfo *err)
+{
+    txn *t = must_calloc(1, sizeof *t);
+    if (!begin(s, 0, &t->reader, err)) {
+        free(t);
+        return NULL;
+    }
+    /* The clock keeps versions rising across a rebuild of the state; the count, across a clock set back. */
+    uint64_t now_us = (uint64_t)clock_wall_us();
+    t->reader.head.version = LARGER(t->reader.head.version + 1, now_us);
+    return t;
+}
+
+snapshot *txn_reader(txn *t)
+{
+    return &t->reader;
+}
+
+uint64_t txn_version(const txn *t)
+{
+    return t->reader.head.version;
+}
+
+void txn_set_loaded(txn *t)
+{
+    t->reader.head.loaded = true;
+}
+
+static void put(txn *t, MDB_dbi database, slice name, slice contents)
+{
+    MDB_val key = to_mdb(name), data = to_mdb(contents);
+    MDB_txn *mdb = t->reader.mdb;
+    succeeded(&t->reader, contents.ptr ? mdb_put(mdb, database, &key, &data, 0) : mdb_del(mdb, database, &key, NULL));
+}
+
+void txn_set_fact(txn *t, const char *name, slice contents)
+{
+    put(t, t->reader.state->facts, slice_of(name), contents);
+}
+
+static void set_ints(txn *t, const char *name, const int64_t *numbers, size_t count)
+{
+    buf row = {0};
+    add_ints(&row, numbers, count);
+    txn_set_fact(t, name, buf_slice(&row));
+    buf_free(&row);
+}
+
+void txn_add_to_counter(txn *t, const char *name, int64_t amount)
+{
+    if (amount != 0)
+        set_ints(t, name, &(int64_t){snapshot_counter(&t->reader, name) + amount}, 1);
+}
+
+void txn_set_input(txn *t, uint32_t origin, const input *in)
+{
+    buf key = {0}, row = {0};
+    value number = value_int(origin);
+    key_add(&key, &number);
+    row_add_bytes(&row, slice_of(in->table));
+    row_add_bytes(&row, slice_of(in->topic));
+    int64_t numbers[] = {in->partition, in->next_offset, in->timestamp_ms, in->witness, (int64_t)in->last_delete};
+    add_ints(&row, numbers, COUNT_OF(numbers));
+    put(t, t->reader.state->inputs, buf_slice(&key), buf_slice(&row));
+    buf_free(&key);
+    buf_free(&row);
+}
+
+void state_abort(txn *t)
+{
+    cursors_close(&t->reader);
+    mdb_txn_abort(t->reader.mdb);
+    if (t->reader.state->outbox)
+        outbox_rollback(t->reader.state->outbox);
+    free(t);
+}
+
+bool state_commit(txn *t, errinfo *err)
+{
+    snapshot *writes = &t->reader;
+    outbox *changes = writes->state->outbox;
+    commit_head *head = &writes->head;
+    bool ok = outbox_prepare(changes, &head->outbox, err);
+    int64_t numbers[] = {(int64_t)head->version, (int64_t)head->outbox.position, (int64_t)head->outbox.hash,
+                         head->loaded};
+    set_ints(t, "head", numbers, COUNT_OF(numbers));
+    if (!ok || !snapshot_check(writes, err)) {
+        state_abort(t);
+        return false;
+    }
+    cursors_close(writes);
+    /* If this fails, the commit may still have reached the disk, so the outbox is left for recovery to cut. */
+    ok = succeeded(writes, mdb_txn_commit(writes->mdb)) || snapshot_check(writes, err);
+    if (ok)
+        outbox_commit(changes);
+    free(t);
+    return ok;
+}

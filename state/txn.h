@@ -1,0 +1,30 @@
+/* state/txn.h: the one write transaction. Pipeline thread only. A failed write is remembered, and reported by
+ * state_commit. */
+#pragma once
+#include "state/state.h"
+
+typedef struct txn txn;
+
+txn *state_begin(state *s, errinfo *err);
+
+/* The commit point: syncs what was appended to the outbox, then commits the writes with the outbox's new end and a
+ * new version. Ends `t`, whatever the outcome. */
+MUST_USE bool state_commit(txn *t, errinfo *err);
+
+/* Drops the writes and what was appended to the outbox. */
+void state_abort(txn *t);
+
+/* Reads that see the writes so far. What they return lasts until the next write. */
+snapshot *txn_reader(txn *t);
+
+uint64_t txn_version(const txn *t);
+void txn_set_loaded(txn *t);
+void txn_set_input(txn *t, uint32_t origin, const input *in);
+void txn_add_to_counter(txn *t, const char *name, int64_t amount);
+
+/* Small named records. Absent contents delete one. */
+void txn_set_fact(txn *t, const char *name, slice contents);
+slice snapshot_fact(snapshot *snap, const char *name);
+
+/* Fails if any read of the snapshot has. */
+MUST_USE bool snapshot_check(const snapshot *snap, errinfo *err);
