@@ -1,0 +1,122 @@
+/* service/files/listing.c: walking a source's folder. */
+#include "service/files/listing.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <errno.h>
+#include <fts.h>
+#include <pcre2.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct path_pattern {
+    pcre2_code *code;
+    pcre2_match_data *match;
+    char *working_folder;
+};
+
+path_pattern *path_pattern_new(const option *regex, errinfo *err)
+{
+    int problem;
+    size_t offset;
+    uint32_t flags = PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_UTF | PCRE2_MATCH_INVALID_UTF;
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)regex->value, PCRE2_ZERO_TERMINATED, flags, &problem, &offset, NULL);
+    if (!code) {
+        char message[256];
+        pcre2_get_error_message(problem, (PCRE2_UCHAR *)message, sizeof message);
+        error_set(err, ERR_USAGE, regex->value_at, "Write a regular expression for the whole path, as in '.*\\.csv'.",
+                  "this pattern is not valid: %s", message);
+        return NULL;
+    }
+    path_pattern *pattern = must_calloc(1, sizeof *pattern);
+    *pattern = (path_pattern){code, pcre2_match_data_create(1, NULL), getcwd(NULL, 0)};
+    CHECK(pattern->match);
+    return pattern;
+}
+
+void path_pattern_free(path_pattern *pattern)
+{
+    if (!pattern)
+        return;
+    pcre2_code_free(pattern->code);
+    pcre2_match_data_free(pattern->match);
+    free(pattern->working_folder);
+    free(pattern);
+}
+
+static bool match_path(const path_pattern *pattern, const char *path, arena *a, bool *matches, errinfo *err)
+{
+    if (path[0] != '/' && pattern->working_folder)
+        path = arena_printf(a, "%s/%s", pattern->working_folder, path);
+    int result = pcre2_match(pattern->code, (PCRE2_SPTR)path, PCRE2_ZERO_TERMINATED, 0, 0, pattern->match, NULL);
+    *matches = result >= 0;
+    return *matches || result == PCRE2_ERROR_NOMATCH ||
+           fail(err, ERR_FATAL, "Simplify the pattern.", "'source.path.regex-pattern' takes too long on \"%s\"", path);
+}
+
+static int compare_names(const FTSENT **a, const FTSENT **b)
+{
+    return strverscmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static bool is_hidden(const FTSENT *e)
+{
+    bool names_partition = e->fts_info == FTS_D && strchr(e->fts_name, '=');
+    return e->fts_level > FTS_ROOTLEVEL && (e->fts_name[0] == '.' || (e->fts_name[0] == '_' && !names_partition));
+}
+
+static bool refuse_path(const char *path, int code, errinfo *err)
+{
+    return fail(err, code == ENOENT ? ERR_RETRY : ERR_FATAL, "Check the path and its permissions.",
+                "could not read \"%s\": %s", path, strerror(code));
+}
+
+static bool check_entry(const FTSENT *e, errinfo *err)
+{
+    bool is_root = e->fts_level == FTS_ROOTLEVEL;
+    if (e->fts_info == FTS_DNR || e->fts_info == FTS_ERR || e->fts_info == FTS_NS)
+        return (e->fts_errno == ENOENT && !is_root) /* It went while we walked. */ ||
+               refuse_path(e->fts_path, e->fts_errno, err);
+    if (e->fts_info == FTS_SLNONE)
+        return fail(err, ERR_FATAL, "Repair or remove it.", "\"%s\" is a link that leads nowhere", e->fts_path);
+    if (e->fts_info == FTS_DEFAULT && is_root)
+        return fail(err, ERR_FATAL, "Save the data to a file: a job must be able to resume at an offset.",
+                    "\"%s\" is neither a file nor a folder", e->fts_path);
+    return true;
+}
+
+static listed_file describe(const FTSENT *e, arena *a)
+{
+    const struct stat *s = e->fts_statp;
+    return (listed_file){arena_text(a, slice_of(e->fts_path)),
+                         {s->st_size, s->st_ctim.tv_sec * 1000000000 + s->st_ctim.tv_nsec, s->st_ino}};
+}
+
+bool listing_read(const char *root, const path_pattern *pattern, arena *a, listed_file **files, size_t *count,
+                  errinfo *err)
+{
+    *files = NULL;
+    *count = 0;
+    FTS *walk = fts_open((char *[]){arena_text(a, slice_of(root)), NULL}, FTS_LOGICAL | FTS_NOCHDIR, compare_names);
+    if (!walk)
+        return refuse_path(root, errno, err);
+    bool ok = true;
+    while (ok) {
+        errno = 0;
+        FTSENT *e = fts_read(walk);
+        if (!e) {
+            ok = errno == 0 || refuse_path(root, errno, err);
+            break;
+        }
+        if (is_hidden(e)) {
+            fts_set(walk, e, FTS_SKIP);
+            continue;
+        }
+        bool wanted = e->fts_info == FTS_F;
+        ok = check_entry(e, err) && (!wanted || !pattern || match_path(pattern, e->fts_path, a, &wanted, err));
+        if (ok && wanted)
+            ARENA_PUSH(a, *files, *count) = describe(e, a);
+    }
+    fts_close(walk);
+    return ok;
+}

@@ -1,0 +1,25 @@
+/* service/files/listing.h: the files that a source's path holds, in the order in which they are read. */
+#pragma once
+#include "base/options.h"
+
+/* Differs whenever the file has been written to or replaced. */
+typedef struct {
+    int64_t size, changed_ns;
+    uint64_t inode;
+} file_stamp;
+
+typedef struct {
+    const char *path;
+    file_stamp stamp;
+} listed_file;
+
+typedef struct path_pattern path_pattern;
+
+/* A regular expression that a file's whole absolute path must match. NULL on failure. */
+path_pattern *path_pattern_new(const option *regex, errinfo *err);
+void path_pattern_free(path_pattern *pattern);
+
+/* `root` itself if it is a file. Otherwise the files below it, with numbers in names ordered by value, and without
+ * what starts with `.` or `_`. `pattern` may be NULL. A root that does not exist is an ERR_RETRY. */
+MUST_USE bool listing_read(const char *root, const path_pattern *pattern, arena *a, listed_file **files, size_t *count,
+                           errinfo *err);

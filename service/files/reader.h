@@ -1,0 +1,32 @@
+/* service/files/reader.h: one file's records into a feed, from where the last reading stopped. */
+#pragma once
+#include "service/source.h"
+
+#define FILE_RECORD_BYTES_MAX (64 * MIB)
+
+/* How far one file has been fed. */
+typedef struct {
+    uint32_t origin;
+    int64_t offset, witness;
+} file_position;
+
+/* What to do with a last line that has no line end. */
+typedef enum {
+    TAIL_TAKE,
+    TAIL_TAKE_IF_QUIET, /* Unless the file is still being written. */
+    TAIL_LEAVE,
+} tail_rule;
+
+typedef struct {
+    const char *path;
+    slice path_row; /* The values of the partition columns. */
+    tail_rule tail;
+} file_request;
+
+/* Feeds the file up to its present end, and moves `at`. Refuses a file that no longer holds what was read before.
+ * `window` is a buffer to reuse from file to file. `*stopped` is set if the feed wants no more. */
+MUST_USE bool reader_feed(feed *f, const file_request *request, file_position *at, buf *window, bool *stopped,
+                          errinfo *err);
+
+/* Writes "file users.json, line 7" for the record at `offset`. Any thread. */
+void reader_locate(const char *path, int64_t offset, buf *out);

@@ -1,0 +1,136 @@
+/* service/files/sink.c: the `filesystem` sink: each change to its record and its folder. Its publisher thread only,
+ * but for `admit`. */
+#include <stdlib.h>
+
+#include "service/files/partitioning.h"
+#include "service/files/parts.h"
+#include "service/registry.h"
+
+typedef struct {
+    encoder_shape shape;
+    encoder *encoder;
+    partitioning partitions;
+} view_writer;
+
+typedef struct {
+    sink base;
+    arena arena;
+    file_settings settings;
+    const char *extension;
+    bool batch;
+    view_writer *views;
+    size_t view_count;
+    parts *parts;
+    buf folder, old_folder;
+} file_sink;
+
+static bool start(sink *self, state *s, outbox_mark *resume, errinfo *err)
+{
+    file_sink *k = (file_sink *)self;
+    parts_close(k->parts);
+    k->parts = parts_open(&k->settings, self->name, k->extension, k->batch, s, resume, err);
+    /* Whoever waits for a batch job's success file must get it for an empty result too. */
+    if (k->parts && k->batch && k->views[0].partitions.count == 0)
+        parts_expect(k->parts, "");
+    return k->parts;
+}
+
+static bool append(file_sink *k, view_writer *w, buf *folder, const view_change *change, errinfo *err)
+{
+    message messages[ENCODED_MESSAGES_MAX];
+    size_t count;
+    bool ok = encoder_encode(w->encoder, change, messages, &count, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = messages[i].value.len == 0 || parts_append(k->parts, buf_text(folder), messages[i].value, err);
+    return ok;
+}
+
+static bool write_change(sink *self, size_t which, const view_change *change, errinfo *err)
+{
+    file_sink *k = (file_sink *)self;
+    view_writer *w = &k->views[which];
+    k->folder.len = k->old_folder.len = 0;
+    if ((change->before.ptr && !partitioning_write(&w->partitions, change->before, &k->old_folder, err)) ||
+        (change->after.ptr && !partitioning_write(&w->partitions, change->after, &k->folder, err)))
+        return false;
+    if (!change->after.ptr)
+        return append(k, w, &k->old_folder, change, err);
+    if (!change->before.ptr || slice_equal(buf_slice(&k->folder), buf_slice(&k->old_folder)))
+        return append(k, w, &k->folder, change, err);
+    /* The row moves, and each partition must stay a changelog of its own. */
+    return append(k, w, &k->old_folder, &(view_change){.before = change->before, .version = change->version}, err) &&
+           append(k, w, &k->folder, &(view_change){.after = change->after, .version = change->version}, err);
+}
+
+static bool commit(sink *self, const sink_point *point, uint64_t *durable, errinfo *err)
+{
+    return parts_commit(((file_sink *)self)->parts, point, durable, err);
+}
+
+static bool admit(sink *self, size_t which, const view_change *change, errinfo *err)
+{
+    const partitioning *partitions = &((file_sink *)self)->views[which].partitions;
+    if (!change->after.ptr || partitioning_surely_fits(partitions, change->after))
+        return true;
+    buf folder = {0};
+    bool ok = partitioning_write(partitions, change->after, &folder, err);
+    buf_free(&folder);
+    return ok;
+}
+
+static void free_sink(sink *self)
+{
+    file_sink *k = (file_sink *)self;
+    parts_close(k->parts);
+    for (size_t i = 0; i < k->view_count; i++)
+        encoder_free(k->views[i].encoder);
+    buf_free(&k->folder);
+    buf_free(&k->old_folder);
+    arena_free(&k->arena);
+    free(k);
+}
+
+static bool add_view(file_sink *k, const view_plan *planned, errinfo *err)
+{
+    const table *t = planned->view->sink;
+    view_writer *w = &k->views[k->view_count];
+    if (!partitioning_init(&w->partitions, t, &planned->sink_schema, k->settings.default_partition, &k->arena, err))
+        return false;
+    w->shape = (encoder_shape){.view = &planned->sink_schema,
+                               .sink = &t->schema,
+                               .inserts_only = planned->view->inserts_only,
+                               .omit = w->partitions.columns,
+                               .omit_count = w->partitions.count};
+    w->encoder = encoder_new(&w->shape, t->options, CARRIER_FILE, &confluent_registry, err);
+    k->view_count += w->encoder != NULL;
+    return w->encoder;
+}
+
+static const char *choose_extension(options *o)
+{
+    const char *format = "";
+    options_text(o, "", "format", &format);
+    return strcasestr(format, "json") ? ".json" : strcasestr(format, "csv") ? ".csv" : "";
+}
+
+sink *file_sink_new(const run_context *run, const view_plan *const *views, size_t count, errinfo *err)
+{
+    const table *t = views[0]->view->sink;
+    file_sink *k = must_calloc(1, sizeof *k);
+    k->base = (sink){.name = t->schema.name,
+                     .start = start,
+                     .write = write_change,
+                     .commit = commit,
+                     .admit = t->partitioned_by_count > 0 ? admit : NULL,
+                     .free = free_sink};
+    k->batch = run->job->batch;
+    k->extension = choose_extension(t->options);
+    k->views = ARENA_NEW(&k->arena, view_writer, count);
+    bool ok = file_settings_read(t->options, &k->settings, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = add_view(k, views[i], err);
+    if (ok)
+        return &k->base;
+    free_sink(&k->base);
+    return NULL;
+}
