@@ -1,0 +1,149 @@
+/* What the benchmark's programs share. They are single-threaded and exit at the first failure. */
+#pragma once
+
+#include <err.h>
+#include <librdkafka/rdkafka.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { TIMEOUT_MS = 120000 };
+
+/* The finalizer of SplitMix64: every bit of the input reaches every bit of the result. */
+static inline uint64_t scramble(uint64_t x)
+{
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
+    return x ^ (x >> 31);
+}
+
+/* A set of rows is compared by the sum of these hashes of their JSON text, which no order can change. */
+static inline uint64_t hash_row(const char *text, size_t len)
+{
+    uint64_t hash = len;
+    for (size_t i = 0; i < len; i++)
+        hash = (hash ^ (unsigned char)text[i]) * 0x100000001b3U;
+    return scramble(hash);
+}
+
+static inline void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        err(1, "calloc");
+    return memory;
+}
+
+static inline void must(rd_kafka_error_t *error)
+{
+    if (error)
+        errx(1, "%s", rd_kafka_error_string(error));
+}
+
+static inline void on_delivery(rd_kafka_t *client, const rd_kafka_message_t *message, void *opaque)
+{
+    (void)client;
+    (void)opaque;
+    if (message->err)
+        errx(1, "delivery failed: %s", rd_kafka_err2str(message->err));
+}
+
+/* `settings` holds names and values in turn, and ends at the first NULL value. */
+static inline rd_kafka_t *open_client(rd_kafka_type_t type, const char *const *settings)
+{
+    char why[512];
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    for (; settings[0] && settings[1]; settings += 2)
+        if (rd_kafka_conf_set(conf, settings[0], settings[1], why, sizeof why) != RD_KAFKA_CONF_OK)
+            errx(1, "%s", why);
+    if (type == RD_KAFKA_PRODUCER)
+        rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    rd_kafka_t *client = rd_kafka_new(type, conf, why, sizeof why);
+    if (!client)
+        errx(1, "%s", why);
+    return client;
+}
+
+/* Also saves a producer the second that its first record would wait for metadata. */
+static inline int count_partitions(rd_kafka_t *client, rd_kafka_topic_t *topic)
+{
+    const struct rd_kafka_metadata *metadata = NULL;
+    if (rd_kafka_metadata(client, 0, topic, &metadata, TIMEOUT_MS) || metadata->topics[0].err)
+        errx(1, "no metadata for topic %s", rd_kafka_topic_name(topic));
+    int count = metadata->topics[0].partition_cnt;
+    rd_kafka_metadata_destroy(metadata);
+    return count;
+}
+
+/* With a `transactional_id`, the first transaction is already open on return. */
+static inline rd_kafka_t *open_producer(const char *brokers, const char *transactional_id)
+{
+    /* clang-format off */
+    const char *settings[] = {
+        "bootstrap.servers", brokers,
+        "enable.idempotence", "true",
+        "partitioner", "murmur2_random",
+        "log_level", "3",
+        "linger.ms", "20",
+        "retry.backoff.ms", "10",
+        "transaction.timeout.ms", "900000",
+        "transactional.id", transactional_id,
+        NULL};
+    /* clang-format on */
+    rd_kafka_t *producer = open_client(RD_KAFKA_PRODUCER, settings);
+    if (transactional_id) {
+        must(rd_kafka_init_transactions(producer, TIMEOUT_MS));
+        must(rd_kafka_begin_transaction(producer));
+    }
+    return producer;
+}
+
+static inline void produce(rd_kafka_t *producer, rd_kafka_topic_t *topic, const void *key, size_t key_len, void *value,
+                           size_t value_len)
+{
+    while (rd_kafka_produce(topic, RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY, value, value_len, key, key_len, NULL)) {
+        if (rd_kafka_last_error() != RD_KAFKA_RESP_ERR__QUEUE_FULL)
+            errx(1, "cannot produce: %s", rd_kafka_err2str(rd_kafka_last_error()));
+        rd_kafka_poll(producer, 10);
+    }
+}
+
+/* Reads the committed records of `topics` from their start, and reports the end of each partition. */
+static inline rd_kafka_t *open_consumer(const char *brokers, char **topics, int topic_count, int *partition_count)
+{
+    /* A queue that reaches its limit makes librdkafka stop fetching for a second, so the limits are the largest. */
+    /* clang-format off */
+    const char *settings[] = {
+        "bootstrap.servers", brokers,
+        "group.id", "bench",
+        "enable.auto.commit", "false",
+        "enable.partition.eof", "true",
+        "isolation.level", "read_committed",
+        "queued.min.messages", "10000000",
+        "queued.max.messages.kbytes", "2097151",
+        NULL};
+    /* clang-format on */
+    rd_kafka_t *consumer = open_client(RD_KAFKA_CONSUMER, settings);
+    rd_kafka_poll_set_consumer(consumer);
+    rd_kafka_topic_partition_list_t *partitions = rd_kafka_topic_partition_list_new(0);
+    for (int i = 0; i < topic_count; i++) {
+        rd_kafka_topic_t *topic = rd_kafka_topic_new(consumer, topics[i], NULL);
+        for (int partition = count_partitions(consumer, topic); partition-- > 0;)
+            rd_kafka_topic_partition_list_add(partitions, topics[i], partition)->offset = 0;
+        rd_kafka_topic_destroy(topic);
+    }
+    if (rd_kafka_assign(consumer, partitions))
+        errx(1, "cannot assign partitions");
+    *partition_count = partitions->cnt;
+    rd_kafka_topic_partition_list_destroy(partitions);
+    return consumer;
+}
+
+/* False at the end of a partition. */
+static inline bool is_record(const rd_kafka_message_t *message)
+{
+    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+        errx(1, "cannot consume: %s", rd_kafka_message_errstr(message));
+    return !message->err;
+}

@@ -1,0 +1,149 @@
+"""Times one engine on one workload: the first load, then the later changes.
+
+Only the engine, the broker and a light poll of the output's offsets run while the clock does. Each trial gets fresh
+topics from the same seed. The changes are written beforehand in a transaction, and its commit starts their clock. A
+clock stops at the last commit to the output topic, which is known to be the last once the engine has come to rest.
+"""
+
+import os
+import subprocess
+import time
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from engines import POLL_SECONDS, PROGRAMS, Engine, Trial
+from servers import Kafka
+
+QUIET_SECONDS = 2  # Output that stands still for this long may be complete.
+REST_SECONDS = 6  # An engine that is also idle for this long has nothing left to do.
+IDLE_CORES = 0.2
+SILENCE_SECONDS_MAX = 1800
+PHASES = ("first load", "changes")
+
+
+class TooSlow(Exception):
+    """The trial ran past its `seconds_max`."""
+
+
+@dataclass
+class Measurement:
+    events: int
+    seconds: float
+    cpu_seconds: float
+    private_bytes: int  # The peak of anonymous memory. Mapped files and the page cache can be reclaimed.
+    state_bytes: int
+
+    @property
+    def rate(self) -> float:
+        return self.events / self.seconds
+
+
+@dataclass
+class Moment:
+    seconds: float
+    cpu_seconds: float
+
+
+def moment(engine: Engine) -> Moment:
+    fields = Path(f"/proc/{engine.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return Moment(time.monotonic(), (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK"))
+
+
+def private_bytes(engine: Engine) -> int:
+    status = Path(f"/proc/{engine.process.pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) * 1024 for line in status if line.startswith(("RssAnon:", "RssShmem:")))
+
+
+class Stopwatch:
+    """Follows an engine's output topic. It connects before the engine starts, to keep that work off the clock."""
+
+    def __init__(self, kafka: Kafka, trial: Trial) -> None:
+        self.committed = kafka.consumer(trial.prefix, "read_committed")
+        self.written = kafka.consumer(trial.prefix, "read_uncommitted")
+        self.outputs = kafka.partitions(trial.output)
+        self.inputs = [partition for topic in trial.inputs for partition in kafka.partitions(topic)]
+        self.last_ends = self.ends()
+
+    def close(self) -> None:
+        self.committed.close()
+        self.written.close()
+
+    def ends(self) -> tuple[list[int], list[int]]:
+        return Kafka.end_offsets(self.committed, self.outputs), Kafka.end_offsets(self.written, self.outputs)
+
+    def input_is_consumed(self) -> bool:
+        offsets = [max(0, partition.offset) for partition in self.written.committed(self.inputs, timeout=60)]
+        # The last offset may be that of a transaction's marker.
+        return all(offset >= end - 1 for offset, end in zip(offsets, Kafka.end_offsets(self.written, self.inputs)))
+
+    def measure(self, engine: Engine, events: int) -> Measurement:
+        start = last_write = last_commit = busy = moment(engine)
+        unasked = False  # Something was written after the last request to commit.
+        excused_seconds = 0.0
+        peak = 0
+        while True:
+            time.sleep(POLL_SECONDS)
+            engine.check_alive()
+            peak = max(peak, private_bytes(engine))
+            committed, written = self.ends()
+            now = moment(engine)
+            if written != self.last_ends[1]:
+                last_write, unasked = now, True
+            if committed != self.last_ends[0]:
+                last_commit = now
+            self.last_ends = committed, written
+            if now.cpu_seconds - busy.cpu_seconds > IDLE_CORES * REST_SECONDS:
+                busy = now
+
+            if last_write.seconds - start.seconds > engine.trial.seconds_max:
+                raise TooSlow()
+            quiet_seconds = now.seconds - last_write.seconds
+            if quiet_seconds > SILENCE_SECONDS_MAX:
+                raise RuntimeError(f"wrote nothing for {SILENCE_SECONDS_MAX} s")
+            if quiet_seconds < QUIET_SECONDS:
+                continue
+            if committed != written:
+                if engine.commits_on_request and unasked:
+                    engine.request_commit()
+                    excused_seconds, unasked = quiet_seconds, False  # The wait was ours, not the engine's.
+            elif last_commit is not start and (
+                    min(quiet_seconds, now.seconds - busy.seconds) > REST_SECONDS
+                    or engine.offsets_show_progress and self.input_is_consumed()):
+                return Measurement(events, last_commit.seconds - start.seconds - excused_seconds,
+                                   last_commit.cpu_seconds - start.cpu_seconds, peak, engine.state_bytes())
+
+
+def check_output(engine: Engine, input_records: int, expected_digest: int) -> None:
+    trial = engine.trial
+    replay = subprocess.check_output([PROGRAMS / "replay", trial.brokers, trial.output, engine.replay_mode])
+    records, digest = map(int, replay.split())
+    if records != input_records if engine.replay_mode == "count" else digest != expected_digest:
+        raise RuntimeError(f"its {records} output records do not give the expected rows")
+
+
+def run_trial(kafka: Kafka, trial: Trial, engine_type: type[Engine], scale: float, seed: int,
+              partitions: int) -> dict[str, Measurement]:
+    def generator(changes: bool) -> list[str]:
+        return [str(PROGRAMS / "generate"), "-b", trial.brokers, "-p", trial.prefix, "-s", str(seed),
+                *trial.workload.generator_arguments(scale, changes)]
+
+    with ExitStack() as stack:
+        stack.callback(kafka.delete_topics, trial.prefix)
+        kafka.create_topics([*trial.inputs, trial.output], partitions)
+        stopwatch = stack.enter_context(closing(Stopwatch(kafka, trial)))
+
+        events, loaded_records, digest = map(int, subprocess.check_output(generator(changes=False)).split())
+        os.sync()  # The generator's pages are not written back on the engine's time.
+        engine = stack.enter_context(engine_type(trial))
+        first_load = stopwatch.measure(engine, events)
+        check_output(engine, loaded_records, digest)
+
+        with subprocess.Popen(generator(changes=True), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as held:
+            assert held.stdin and held.stdout
+            events, records, digest = map(int, held.stdout.readline().split())
+            os.sync()
+            held.stdin.close()
+            changes = stopwatch.measure(engine, events)
+        check_output(engine, loaded_records + records, digest)
+    return dict(zip(PHASES, (first_load, changes)))
