@@ -44,6 +44,11 @@ bool datetime_is_date(civil_date date)
            date.day >= 1 && date.day <= datetime_month_length(date.year, date.month);
 }
 
+int datetime_weekday(int64_t days)
+{
+    return (int)((days % 7 + 11) % 7); /* 1970 began on a Thursday. */
+}
+
 bool datetime_fits(wide nanos)
 {
     return nanos >= (wide)datetime_days((civil_date){-DATETIME_YEAR_MAX, 1, 1}) * NANOS_PER_DAY &&

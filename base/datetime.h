@@ -25,6 +25,7 @@ civil_date datetime_civil(int64_t days);
 int64_t datetime_days(civil_date date);
 int datetime_month_length(int64_t year, int month);
 bool datetime_is_date(civil_date date); /* Whether there is such a day. */
+int datetime_weekday(int64_t days);     /* Sunday is 0. */
 
 bool datetime_fits(wide nanos); /* Whether its year is within DATETIME_YEAR_MAX. */
 day_and_time datetime_split(wide nanos);

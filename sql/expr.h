@@ -9,6 +9,11 @@
 typedef uint64_t leaf_set;
 #define LEAF(index) ((leaf_set)1 << (index))
 
+/* Limits on one expression, with views and computed columns inlined, and on one value that it builds. */
+#define EXPR_SIZE_MAX 200000
+#define EXPR_DEPTH_MAX 1000
+#define EXPR_RESULT_BYTES_MAX (64 * MIB)
+
 typedef enum {
     EXPR_CONSTANT,
     EXPR_COLUMN,
@@ -31,6 +36,8 @@ struct expr {
     const expr **args;
     size_t arg_count;
     const void *prepared; /* What the function worked out beforehand, such as a compiled pattern. */
+    type computed;        /* What the function computes in: `type`, before any cast that changes no value. */
+    size_t size, depth;   /* How many nodes, and levels, lie below this one. A shared node counts at each use. */
 };
 
 /* Owns expressions, and what they hold outside the arena. Zero it and set `arena`. */
@@ -51,10 +58,11 @@ const expr *expr_call(expr_pool *pool, const char *name, const expr *const *args
 
 typedef enum { CAST_EXPLICIT, CAST_TRY, CAST_ASSIGNMENT /* What INSERT may do unasked. */ } cast_mode;
 
-/* A cast that changes no value (INT to BIGINT, VARCHAR to STRING) gives a copy of `e` with the new type. */
+/* A cast that changes no value (INT to BIGINT, VARCHAR to STRING) gives a copy of `e` with the new type. A STRING or
+ * BYTES target with a scale of 1 is CHAR(n) or BINARY(n), and pads. */
 const expr *expr_cast(expr_pool *pool, const expr *e, type to, cast_mode mode, place at, errinfo *err);
 
-/* A copy with each column replaced by what `replace` returns for it. */
+/* A copy with each column replaced by what `replace` returns for it. An EXPR_IF_PRESENT keeps its leaves. */
 const expr *expr_substitute(expr_pool *pool, const expr *e, const expr *(*replace)(void *context, const expr *column),
                             void *context);
 
