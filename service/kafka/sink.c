@@ -1,0 +1,298 @@
+/* service/kafka/sink.c: the `kafka` and `upsert-kafka` sinks. Publisher thread, but for `admit`.
+ *
+ * 1. Every transaction holds a checkpoint, so Kafka alone knows how much of the outbox is published.
+ * 2. A checkpoint that this state cannot have written stops the job before it fences anyone.
+ * 3. After a failure the sink goes on only if the latest checkpoint is of its own incarnation. */
+#include "service/sink.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "service/kafka/checkpoint.h"
+#include "service/kafka/output.h"
+#include "service/kafka/producer.h"
+#include "service/kafka/topics.h"
+
+#define NOTE "kafka-topics"         /* The topics that this state has published to, one a line. */
+#define PASSED_BYTES_MAX (16 * MIB) /* Of other views' changes, before a checkpoint is written to release them. */
+#define RIVAL_CLAIM_WAIT_US 2000000 /* Time for whoever fenced this instance to commit its claim. */
+#define LIMITS_WAIT_MS 10000
+
+#define START_OVER                                                                                                \
+    "To start over, delete the state directory, the checkpoint topic and the output topics; consumers must then " \
+    "drop what they have read."
+
+typedef struct {
+    sink base;
+    arena arena;
+    kafka_properties properties;
+    kafka_output *outputs;
+    const char **topics; /* Each output's, then the checkpoint topic. */
+    size_t output_count;
+    atomic_bool limits_settled; /* The topics' size limits are known, or not worth more waiting. */
+
+    state *state;
+    checkpoint_log log; /* Open only while starting. */
+    kafka_producer producer;
+    checkpoint committed;
+    bool claimed;
+    buf note, scratch;
+} kafka_sink;
+
+static const char *checkpoint_topic(const kafka_sink *k)
+{
+    return k->topics[k->output_count];
+}
+
+static bool has_published_to(kafka_sink *k, const char *topic)
+{
+    k->scratch.len = 0;
+    buf_printf(&k->scratch, "\n%s\n", topic);
+    return strstr(buf_text(&k->note), buf_text(&k->scratch));
+}
+
+static bool is_in_outbox(state *s, outbox_mark mark, errinfo *err)
+{
+    outbox_reader *reader = outbox_reader_open(state_outbox(s), mark, err);
+    if (reader)
+        outbox_reader_close(reader);
+    return reader != NULL;
+}
+
+/* Reads the latest checkpoint, and fails unless this instance may go on from it. */
+static bool judge_checkpoint(kafka_sink *k, bool fenced, checkpoint *latest, errinfo *err)
+{
+    const char *topic = checkpoint_topic(k), *dir = state_dir(k->state);
+    bool found;
+    if (!checkpoint_read(&k->log, fenced, latest, &found, err))
+        return false;
+    if (!found)
+        return k->note.len == 0 ||
+               fail(err, ERR_FATAL, "Check 'properties.bootstrap.servers' and the job's name. " START_OVER,
+                    "the state in \"%s\" has published before, but topic \"%s\" holds no checkpoint", dir, topic);
+    if (k->claimed && strcmp(latest->incarnation, k->committed.incarnation) != 0)
+        return fail(err, ERR_FATAL, "Run one instance of a job at a time.",
+                    "another instance has taken over this job: the latest claim in topic \"%s\" is not ours", topic);
+    if (strcmp(latest->state_id, state_id(k->state)) != 0)
+        return fail(err, ERR_FATAL,
+                    "If another job has this name, choose a new one with --name. If this job's state is elsewhere, "
+                    "give it with --state. " START_OVER,
+                    "the checkpoint in topic \"%s\" was written from another state directory than \"%s\"", topic, dir);
+    if (is_in_outbox(k->state, latest->mark, err))
+        return true;
+    return err->kind == ERR_INPUT &&
+           fail(err, ERR_FATAL, "Run the job on its newest state directory. " START_OVER,
+                "the state in \"%s\" does not hold what topic \"%s\" says was published: one of them is an old copy",
+                dir, topic);
+}
+
+static bool prepare_output(kafka_sink *k, kafka_output *out, errinfo *err)
+{
+    int32_t partition_count;
+    out->noted = has_published_to(k, out->topic);
+    if (!kafka_count_partitions(k->log.lookup, out->topic, &partition_count, err))
+        return false;
+    if (partition_count == 0 && out->noted && out->compacted)
+        return fail(err, ERR_FATAL, "A new topic would lack the rows that never change again. " START_OVER,
+                    "topic \"%s\", which this job has published to, is gone", out->topic);
+    const kafka_setting config[] = {{"cleanup.policy", out->compacted ? "compact" : "delete", true}, {0}};
+    if (!kafka_ensure_topic(k->log.lookup, out->topic, -1, config, err))
+        return false;
+
+    kafka_topic_config described = kafka_describe_topic(k->log.lookup, out->topic);
+    const char *asked = kafka_properties_get(&k->properties, "message.max.bytes");
+    int64_t limit = asked ? strtoll(asked, NULL, 0) : described.message_bytes_max;
+    out->limit_bytes = described.known ? SMALLER(limit, described.message_bytes_max) : limit;
+    return true;
+}
+
+static bool open_producer(kafka_sink *k, const char *transactional_id, errinfo *err)
+{
+    kafka_producer_setup setup = {transactional_id, k->topics, k->output_count + 1, INT64_MAX, (int64_t)MIB};
+    for (size_t i = 0; i < k->output_count; i++) {
+        int64_t limit = k->outputs[i].limit_bytes;
+        setup.smallest_limit = SMALLER(setup.smallest_limit, limit);
+        setup.largest_limit = LARGER(setup.largest_limit, limit);
+    }
+    kafka_producer_close(&k->producer);
+    return kafka_producer_open(&k->producer, &k->properties, &setup, err);
+}
+
+static bool fence(kafka_sink *k, const checkpoint *latest, errinfo *err)
+{
+    /* After a change of prefix, the predecessor goes by another id. The right to use that one may be gone. */
+    const char *earlier = latest->transactional_id, *own = k->committed.transactional_id;
+    if (*earlier && strcmp(earlier, own) != 0 && !open_producer(k, earlier, err)) {
+        if (err->kind == ERR_RETRY)
+            return false;
+        log_warn("could not fence the job's earlier transactional id: %s", err->cause);
+    }
+    return open_producer(k, own, err);
+}
+
+static bool commit_checkpoint(kafka_sink *k, outbox_mark mark, uint64_t version, errinfo *err)
+{
+    checkpoint next = k->committed;
+    next.mark = mark;
+    next.version = version;
+    k->scratch.len = 0;
+    if (!checkpoint_encode(&next, k->state, &k->scratch, err))
+        return false;
+    message m = {.key = SLICE(CHECKPOINT_KEY), .value = buf_slice(&k->scratch)};
+    if (!kafka_producer_send(&k->producer, k->output_count, 0, &m, err) || !kafka_producer_commit(&k->producer, err))
+        return false;
+    k->committed = next;
+    return true;
+}
+
+static bool claim(kafka_sink *k, errinfo *err)
+{
+    checkpoint latest;
+    if (!judge_checkpoint(k, false, &latest, err))
+        return false;
+    for (size_t i = 0; i < k->output_count; i++)
+        if (!prepare_output(k, &k->outputs[i], err))
+            return false;
+    k->limits_settled = true;
+    return checkpoint_ensure_topic(&k->log, err) && fence(k, &latest, err) && judge_checkpoint(k, true, &latest, err) &&
+           commit_checkpoint(k, latest.mark, latest.version, err);
+}
+
+static bool kafka_start(sink *self, state *s, outbox_mark *resume, errinfo *err)
+{
+    kafka_sink *k = (kafka_sink *)self;
+    if (k->producer.fenced)
+        usleep(RIVAL_CLAIM_WAIT_US);
+    kafka_producer_close(&k->producer);
+    k->state = s;
+    snprintf(k->committed.state_id, sizeof k->committed.state_id, "%s", state_id(s));
+    k->note.len = 0;
+    if (!state_note_read(s, NOTE, &k->note, err))
+        return false;
+    /* The clients outlast a failed attempt, so that a slow connection gets to finish. */
+    if (!k->log.reader && !checkpoint_open(&k->log, &k->properties, checkpoint_topic(k), err))
+        return false;
+    if (!claim(k, err))
+        return false;
+    checkpoint_close(&k->log);
+    k->claimed = true;
+    *resume = k->committed.mark;
+    return true;
+}
+
+/* The claim is committed by now, so from here on a missing checkpoint is always a loss. */
+static bool note_topic(kafka_sink *k, kafka_output *out, errinfo *err)
+{
+    buf_printf(&k->note, "%s%s\n", k->note.len ? "" : "\n", out->topic);
+    out->noted = true;
+    return state_note_write(k->state, NOTE, buf_slice(&k->note), err);
+}
+
+static bool kafka_write(sink *self, size_t which, const view_change *change, errinfo *err)
+{
+    kafka_sink *k = (kafka_sink *)self;
+    kafka_output *out = &k->outputs[which];
+    message messages[ENCODED_MESSAGES_MAX];
+    size_t count;
+    if ((!out->noted && !note_topic(k, out, err)) || !kafka_output_encode(out, change, messages, &count, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!kafka_producer_send(&k->producer, which, out->partition, &messages[i], err))
+            return false;
+    return true;
+}
+
+static bool kafka_commit(sink *self, const sink_point *point, uint64_t *durable, errinfo *err)
+{
+    kafka_sink *k = (kafka_sink *)self;
+    if (k->producer.in_transaction || point->mark.position > k->committed.mark.position + PASSED_BYTES_MAX) {
+        if (!commit_checkpoint(k, point->mark, point->version, err))
+            return false;
+    } else {
+        rd_kafka_poll(k->producer.client->handle, 0);
+    }
+    *durable = k->committed.mark.position;
+    return true;
+}
+
+static bool kafka_admit(sink *self, size_t which, const view_change *change, errinfo *err)
+{
+    kafka_sink *k = (kafka_sink *)self;
+    kafka_output *out = &k->outputs[which];
+    if (!k->limits_settled && !kafka_output_is_small(change)) {
+        for (int64_t deadline_ms = clock_steady_ms() + LIMITS_WAIT_MS; !k->limits_settled; usleep(10000))
+            if (clock_steady_ms() > deadline_ms)
+                k->limits_settled = true;
+    }
+    return kafka_output_admit(out, change, err);
+}
+
+static void kafka_free(sink *self)
+{
+    kafka_sink *k = (kafka_sink *)self;
+    kafka_producer_close(&k->producer);
+    checkpoint_close(&k->log);
+    for (size_t i = 0; i < k->output_count; i++)
+        kafka_output_close(&k->outputs[i]);
+    kafka_properties_free(&k->properties);
+    buf_free(&k->note);
+    buf_free(&k->scratch);
+    arena_free(&k->arena);
+    free(k);
+}
+
+/* One transaction has one id, so the first prefix among the sinks holds. */
+static bool take_transactional_id(kafka_sink *k, const run_context *run, const view_plan *const *views, errinfo *err)
+{
+    const option *first = NULL;
+    for (size_t i = 0; i < k->output_count; i++) {
+        const option *prefix = options_take(views[i]->view->sink->options, "sink.", "transactional-id-prefix");
+        if (first && prefix && strcmp(first->value, prefix->value) != 0)
+            log_info("the Kafka sinks share one transaction, so the first '%s' holds", first->name);
+        first = first ? first : prefix;
+    }
+    char *id = k->committed.transactional_id;
+    size_t size = sizeof k->committed.transactional_id;
+    if ((size_t)snprintf(id, size, "%s.%s", first ? first->value : "cdcjoin", run->job_name) < size)
+        return true;
+    return fail_at(err, first ? first->value_at : (place){0}, "Write a shorter one.", "this prefix is too long");
+}
+
+static bool take_options(kafka_sink *k, const run_context *run, const view_plan *const *views, errinfo *err)
+{
+    k->topics[k->output_count] = checkpoint_topic_name(run->job_name, &k->arena);
+    if (!kafka_topic_name_is_valid(checkpoint_topic(k)))
+        return fail(err, ERR_USAGE, KAFKA_TOPIC_RULE " Give the job such a name with --name.",
+                    "the job's name cannot be part of its checkpoint topic's, \"%s\"", checkpoint_topic(k));
+    for (size_t i = 0; i < k->output_count; i++) {
+        if (!kafka_properties_take(&k->properties, views[i]->view->sink->options, err) ||
+            !kafka_output_open(&k->outputs[i], views[i], err))
+            return false;
+        k->topics[i] = k->outputs[i].topic;
+    }
+    return take_transactional_id(k, run, views, err);
+}
+
+sink *kafka_sink_new(const run_context *run, const view_plan *const *views, size_t count, errinfo *err)
+{
+    kafka_sink *k = must_calloc(1, sizeof *k);
+    k->base = (sink){.name = "kafka",
+                     .start = kafka_start,
+                     .write = kafka_write,
+                     .commit = kafka_commit,
+                     .admit = kafka_admit,
+                     .free = kafka_free};
+    k->outputs = ARENA_NEW(&k->arena, kafka_output, count);
+    k->topics = ARENA_NEW(&k->arena, const char *, count + 1);
+    k->output_count = count;
+    checkpoint_draw_incarnation(&k->committed);
+    if (take_options(k, run, views, err))
+        return &k->base;
+    kafka_free(&k->base);
+    return NULL;
+}
