@@ -1,0 +1,93 @@
+/* http/changes.c: GET /v1/views/{view}/changes, up to the point where the feed takes over: the rows of one
+ * snapshot, whose outbox mark is where the changes go on, so that there is no gap and no repeat. */
+#include "http/events.h"
+#include "http/feed.h"
+#include "http/routes.h"
+#include "http/workers.h"
+
+typedef struct {
+    read_params params; /* First, so that the request's `work` is its read_params too. */
+    bool resuming;
+    event_id last_seen;
+    request *request;
+    buf scratch;
+} subscription;
+
+static scan_verdict send_row(void *context, slice row, errinfo *err)
+{
+    subscription *s = context;
+    request *r = s->request;
+    event_write_row(r, "row", row, &s->scratch, &r->out);
+    return r->out.len < REPLY_CHUNK_BYTES || reply_flush(r, err) ? SCAN_MORE : SCAN_FAIL;
+}
+
+static bool subscription_cancelled(void *context, errinfo *err)
+{
+    return request_cancelled(((subscription *)context)->request, err);
+}
+
+static bool sends_rows(const subscription *s)
+{
+    return !s->params.without_rows && !s->request->view->plan->view->stream;
+}
+
+static bool start_afresh(request *r, errinfo *err)
+{
+    subscription *s = r->work;
+    snapshot *snap = snapshot_open(r->site->state, err);
+    if (!snap)
+        return false;
+    commit_head head = *snapshot_head(snap);
+    /* The empty id makes a client that is cut off amid the rows start afresh again. */
+    buf_printf(&r->out, "id:\nevent: reset\ndata: {\"reason\":\"%s\"}\n\n", s->resuming ? "expired" : "new");
+    bool ok = !sends_rows(s) ||
+              read_all(&s->params.plan, snap, SIZE_MAX, &(read_visitor){send_row, subscription_cancelled, s}, err);
+    snapshot_close(snap);
+    buf_free(&s->scratch);
+    event_write_commit(head.outbox, head.version, &r->out);
+    return ok && feed_adopt(r, (event_id){head.outbox, 0}, err);
+}
+
+static bool resume(request *r, errinfo *err)
+{
+    return feed_adopt(r, ((subscription *)r->work)->last_seen, err);
+}
+
+static bool is_kept(const site *s, outbox_mark mark)
+{
+    errinfo ignored;
+    outbox_reader *reader = outbox_reader_open(state_outbox(s->state), mark, &ignored);
+    if (reader)
+        outbox_reader_close(reader);
+    return reader != NULL;
+}
+
+static bool subscribe(request *r, errinfo *err)
+{
+    subscription *s = r->work;
+    if (!feed_has_room(r->site->feed, err))
+        return false;
+    r->content_type = "text/event-stream";
+    reply_header(r, "X-Accel-Buffering", "no"); /* Or nginx holds the events back. */
+    buf_add_text(&r->out, "retry: 1000\n\n");
+    if (s->resuming && is_kept(r->site, s->last_seen.mark))
+        return workers_run(r, LANE_BOUNDED, resume, err);
+    return workers_run(r, sends_rows(s) && !s->params.plan.narrowed ? LANE_BULK : LANE_BOUNDED, start_afresh, err);
+}
+
+bool serve_changes(request *r, errinfo *err)
+{
+    const read_params *params = params_read(r, TAKES_FILTERS | TAKES_COLUMNS | TAKES_WITH_ROWS, err);
+    if (!params)
+        return false;
+    const char *last_seen = request_header(r, "Last-Event-ID");
+    subscription *s = r->work = ARENA_NEW(&r->arena, subscription, 1);
+    *s = (subscription){.params = *params, .resuming = last_seen && *last_seen, .request = r};
+    if (s->resuming && !event_id_read(last_seen, &s->last_seen)) {
+        r->wrong_parameter = "Last-Event-ID";
+        return fail(err, ERR_USAGE, "Send the id of the last event unchanged, or none.",
+                    "the Last-Event-ID header is not an event's id");
+    }
+    s->params.wait.loaded = true; /* Until then, changes do not reach the outbox. */
+    return wait_then(r, &s->params.wait, subscribe, err);
+}

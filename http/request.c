@@ -1,0 +1,198 @@
+/* http/request.c: a request's lifetime, its passing between threads, and its reply. */
+#include "http/request.h"
+
+#include <microhttpd.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "http/document.h"
+
+#define KEPT_BYTES_MAX (64 * KIB) /* What an idle connection keeps of a buffer. */
+
+static void request_init(request *r, site *s, struct MHD_Connection *connection)
+{
+    *r = (request){.site = s,
+                   .connection = connection,
+                   .content_type = JSON_TYPE,
+                   .holders = 1,
+                   .lock = PTHREAD_MUTEX_INITIALIZER};
+    spool_init(&r->spool, &s->spool_space);
+}
+
+request *request_new(site *s, struct MHD_Connection *connection)
+{
+    request *r = must_realloc(NULL, sizeof *r);
+    request_init(r, s, connection);
+    return r;
+}
+
+void request_hold(request *r)
+{
+    atomic_fetch_add(&r->holders, 1);
+}
+
+void request_release(request *r)
+{
+    if (atomic_fetch_sub(&r->holders, 1) > 1)
+        return;
+    spool_clear(&r->spool);
+    buf_free(&r->body);
+    buf_free(&r->out);
+    arena_free(&r->arena);
+    free(r);
+}
+
+request *request_recycle(request *r)
+{
+    if (atomic_load(&r->holders) > 1 || r->out.cap > KEPT_BYTES_MAX || r->arena.bytes > KEPT_BYTES_MAX) {
+        atomic_store(&r->client_left, true);
+        request_release(r);
+        return NULL;
+    }
+    spool_clear(&r->spool);
+    buf_free(&r->body);
+    arena_reset(&r->arena);
+    arena kept_arena = r->arena;
+    buf kept_out = {r->out.ptr, 0, r->out.cap};
+    request_init(r, r->site, r->connection);
+    r->arena = kept_arena;
+    r->out = kept_out;
+    return r;
+}
+
+const char *request_header(const request *r, const char *name)
+{
+    return MHD_lookup_connection_value(r->connection, MHD_HEADER_KIND, name);
+}
+
+bool request_cancelled(request *r, errinfo *err)
+{
+    if (atomic_load(&r->site->stopping))
+        return !fail(err, ERR_RETRY, "Try again once it is back.", "the service is stopping");
+    return atomic_load(&r->client_left) && !fail(err, ERR_RETRY, "", "the client left");
+}
+
+/* These two are called with the lock. A connection closes only while it is not suspended, so it is still there. */
+static void suspend(request *r)
+{
+    r->suspended = true;
+    MHD_suspend_connection(r->connection);
+}
+
+static void resume(request *r)
+{
+    if (r->suspended)
+        MHD_resume_connection(r->connection);
+    r->suspended = false;
+}
+
+void request_hand_over(request *r, request_step *next_step)
+{
+    request_hold(r);
+    r->next_step = next_step;
+    r->away = true;
+    pthread_mutex_lock(&r->lock);
+    suspend(r);
+    pthread_mutex_unlock(&r->lock);
+}
+
+void request_hand_back(request *r)
+{
+    pthread_mutex_lock(&r->lock);
+    resume(r);
+    pthread_mutex_unlock(&r->lock);
+}
+
+void reply_header(request *r, const char *name, const char *text)
+{
+    ARENA_PUSH(&r->arena, r->headers, r->header_count) = (header){name, text};
+}
+
+bool reply_flush(request *r, errinfo *err)
+{
+    if (request_cancelled(r, err) || !spool_write(&r->spool, buf_slice(&r->out), err))
+        return false;
+    r->out.len = 0;
+    pthread_mutex_lock(&r->lock);
+    r->streaming = true;
+    resume(r);
+    pthread_mutex_unlock(&r->lock);
+    return true;
+}
+
+static void write_problem(request *r, const errinfo *err)
+{
+    static const unsigned statuses[] = {[ERR_USAGE] = 400, [ERR_INPUT] = 422, [ERR_RETRY] = 503, [ERR_FATAL] = 500};
+    if (r->status == 0)
+        r->status = statuses[err->kind];
+    if (r->status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        reply_header(r, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    r->content_type = "application/problem+json";
+    r->out.len = 0;
+    doc_raw(&r->out, NULL, "{");
+    doc_text(&r->out, "title", MHD_get_reason_phrase_for(r->status));
+    doc_int(&r->out, "status", r->status);
+    doc_text(&r->out, "detail", err->cause);
+    doc_text(&r->out, "remedy", err->remedy);
+    if (r->wrong_parameter)
+        doc_text(&r->out, "parameter", r->wrong_parameter);
+    if (err->at.file) {
+        size_t line, column;
+        place_position(err->at, &line, &column);
+        doc_int(&r->out, "line", line);
+        doc_int(&r->out, "column", column);
+    }
+    buf_add_text(&r->out, "}\n");
+}
+
+void reply_finish(request *r, bool ok, const errinfo *err)
+{
+    errinfo late;
+    if (ok && r->streaming && !reply_flush(r, &late)) {
+        ok = false;
+        err = &late;
+    }
+    bool expected = atomic_load(&r->client_left) || atomic_load(&r->site->stopping);
+    if (!ok && !expected && (r->streaming || err->kind == ERR_FATAL))
+        log_warn("an HTTP reply failed: %s", err->cause);
+    if (!ok && !r->streaming)
+        write_problem(r, err);
+    pthread_mutex_lock(&r->lock);
+    r->ended = true;
+    r->broken = !ok;
+    resume(r);
+    pthread_mutex_unlock(&r->lock);
+}
+
+static ssize_t read_stream(void *context, uint64_t position, char *out, size_t size)
+{
+    (void)position;
+    request *r = context;
+    ssize_t got = spool_read(&r->spool, out, size);
+    if (got != 0)
+        return got > 0 ? got : MHD_CONTENT_READER_END_WITH_ERROR;
+    pthread_mutex_lock(&r->lock);
+    if (spool_unread(&r->spool) == 0) {
+        if (r->ended)
+            got = r->broken ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+        else
+            suspend(r);
+    }
+    pthread_mutex_unlock(&r->lock);
+    return got;
+}
+
+struct MHD_Response *reply_make(request *r)
+{
+    struct MHD_Response *response =
+        r->streaming ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 16 * KIB, read_stream, r, NULL)
+                     : MHD_create_response_from_buffer(r->out.len, r->out.ptr, MHD_RESPMEM_PERSISTENT);
+    CHECK(response);
+    if (r->content_type)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, r->content_type);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+    for (size_t i = 0; i < r->header_count; i++)
+        MHD_add_response_header(response, r->headers[i].name, r->headers[i].value);
+    return response;
+}

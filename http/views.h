@@ -1,0 +1,26 @@
+/* http/views.h: the views as HTTP knows them. */
+#pragma once
+#include "http/request.h"
+
+served_view *views_prepare(const plan *p, arena *a);
+
+/* Sets `r->view`, or refuses with a 404. */
+MUST_USE bool views_find(request *r, slice name, errinfo *err);
+
+/* Refuses a view that has changes but no rows. */
+MUST_USE bool views_require_rows(request *r, const served_view *v, errinfo *err);
+
+/* Appends what identifies a row among those of its view, as a JSON string. `scratch` is overwritten. */
+void views_write_row_key(const site *s, const served_view *v, slice row, buf *scratch, buf *out);
+
+/* A snapshot, and what every answer says about it. */
+typedef struct {
+    snapshot *snapshot;
+    uint64_t version;
+    bool caught_up;
+} reading;
+
+MUST_USE bool reading_open(const site *s, reading *out, errinfo *err);
+
+/* Ends the JSON object in `out` with the members "version" and "caught_up". */
+void reading_end_document(const reading *from, buf *out);

@@ -1,0 +1,85 @@
+/* join/read.h: reading a view through filters and in an order: choosing the way in, and paging. Any thread. */
+#pragma once
+#include "join/scan.h"
+
+typedef enum {
+    FILTER_IN, /* Equality is a list of one. */
+    FILTER_NE,
+    FILTER_LT,
+    FILTER_LTE,
+    FILTER_GT,
+    FILTER_GTE,
+    FILTER_PREFIX,
+    FILTER_NULL, /* The only test that a NULL passes. */
+    FILTER_NOT_NULL,
+} filter_test;
+
+typedef struct {
+    size_t column;
+    filter_test test;
+    value *values; /* Of the column's type, and not NULL. read_plan_choose sorts them. */
+    size_t value_count;
+} filter;
+
+typedef struct {
+    size_t column;
+    bool descending;
+} sort_column;
+
+/* The rows of a view that pass every filter. NULL sorts first. */
+typedef struct {
+    const view_plan *view;
+    filter *filters;
+    sort_column *order;
+    size_t filter_count, order_count;
+} read_query;
+
+typedef struct {
+    slice low, high;
+} key_range;
+
+typedef struct {
+    read_query query;
+    const entry *entry; /* NULL reads the whole view. */
+    key_range *ranges;  /* In reading order; no two hold the same row. */
+    size_t range_count;
+    bool narrowed;   /* The filters bound the keys that are read. */
+    bool descending; /* The entry is read backwards. */
+    bool sorts;      /* The entry does not give the order, so each page reads every match and keeps the first ones. */
+} read_plan;
+
+/* A sort is refused, with the index that would spare it, once it has read or holds this much. */
+#define READ_SORT_ROWS_MAX 5000000
+#define READ_SORT_BYTES_MAX (64 * MIB)
+
+/* The plan lives as long as `a`. */
+void read_plan_choose(const read_query *query, arena *a, read_plan *out);
+
+bool read_plan_matches(const read_plan *p, slice row);
+
+/* One sentence for people. */
+void read_plan_explain(const read_plan *p, buf *out);
+
+/* Bytes that two plans share only if a cursor of one is a cursor of the other, also from run to run. */
+void read_plan_identify(const read_plan *p, buf *out);
+
+typedef struct {
+    slice after;   /* The `next` of the page before, or empty. Any bytes are safe. */
+    size_t limit;  /* At least 1. The visitor may end the page sooner. */
+    size_t budget; /* About how many stored rows to read. A sort has its own limits instead. */
+    buf *next;     /* Left empty after the last page. It may hold the values of hidden columns. */
+} page;
+
+typedef struct {
+    scan_visitor *visit;
+    bool (*cancelled)(void *context, errinfo *err); /* Asked now and then; fills `err` when it says yes. */
+    void *context;
+} read_visitor;
+
+/* Pages, of one snapshot or of later ones, neither skip nor repeat a row that did not change. One that the budget
+ * ends is short, or even empty, and still has a `next`. */
+MUST_USE bool read_page(const read_plan *p, snapshot *snap, const page *wanted, const read_visitor *visitor,
+                        errinfo *err);
+
+/* The first `limit` rows, the fastest way; SIZE_MAX reads them all. */
+MUST_USE bool read_all(const read_plan *p, snapshot *snap, size_t limit, const read_visitor *visitor, errinfo *err);
