@@ -23,3 +23,11 @@ static inline void histogram_add(histogram *h, int64_t duration_us)
     h->count++;
     h->sum_us += (uint64_t)duration_us;
 }
+
+static inline void histogram_merge(histogram *into, const histogram *from)
+{
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++)
+        into->buckets[i] += from->buckets[i];
+    into->count += from->count;
+    into->sum_us += from->sum_us;
+}

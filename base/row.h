@@ -48,6 +48,21 @@ static inline value row_next(slice *rest)
     return row_decode_field(row_next_field(rest));
 }
 
+/* Bytes that may be absent, such as a row within a row, as a string or NULL. */
+static inline void row_add_optional(buf *row, slice s)
+{
+    if (s.ptr)
+        row_add_bytes(row, s);
+    else
+        buf_add_char(row, FIELD_NULL);
+}
+
+static inline slice row_next_optional(slice *rest)
+{
+    value v = row_next(rest);
+    return v.tag == VALUE_BYTES ? v.s : NO_SLICE;
+}
+
 /* An absent row is all NULL. */
 static inline slice row_get_field(slice row, size_t column)
 {

@@ -5,3 +5,13 @@
 /* Each of the `count` items is `stride` bytes and starts with its key, a slice. Gives their indexes in key order,
  * held in `work`. */
 const uint32_t *sort_by_key(const void *items, size_t stride, size_t count, buf *work);
+
+/* For a loop over `order` that is at `i`: starts loading the items and keys that it will reach shortly. */
+static inline void sort_prefetch(const void *items, size_t stride, const uint32_t *order, size_t i, size_t count)
+{
+    enum { DISTANCE = 12 };
+    if (i + 2 * DISTANCE >= count)
+        return;
+    __builtin_prefetch((const char *)items + order[i + 2 * DISTANCE] * stride);
+    __builtin_prefetch(((const slice *)(const void *)((const char *)items + order[i + DISTANCE] * stride))->ptr);
+}

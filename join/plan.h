@@ -2,7 +2,7 @@
  * Immutable once attached to a state. */
 #pragma once
 #include "sql/job.h"
-#include "state/state.h"
+#include "state/tree.h"
 
 #define NO_COLUMN SIZE_MAX
 
@@ -36,6 +36,7 @@ typedef struct {
     const leaf_plan *leaves;
     const route *whole; /* Together these reach every row once. */
     size_t whole_count;
+    const tree *owners, *rivals; /* Of a checked sink key (join/claims.h). */
 } view_plan;
 
 typedef struct {

@@ -189,14 +189,6 @@ static bool write_block(outbox *o, bool ends_commit, errinfo *err)
     return true;
 }
 
-static void add_row(buf *block, slice row)
-{
-    if (row.ptr)
-        row_add_bytes(block, row);
-    else
-        buf_add_char(block, FIELD_NULL);
-}
-
 bool outbox_append(outbox *o, uint32_t stream, const view_change *change, errinfo *err)
 {
     if (o->fd < 0 && !cut_back(o, err))
@@ -208,8 +200,8 @@ bool outbox_append(outbox *o, uint32_t stream, const view_change *change, errinf
         o->header = (block_header){.version = change->version, .stream = stream};
         buf_extend(&o->block, sizeof o->header);
     }
-    add_row(&o->block, change->before);
-    add_row(&o->block, change->after);
+    row_add_optional(&o->block, change->before);
+    row_add_optional(&o->block, change->after);
     return true;
 }
 

@@ -114,18 +114,12 @@ bool outbox_read(outbox_reader *r, outbox_block *block, bool *found, errinfo *er
     return true;
 }
 
-static slice next_row(slice *changes)
-{
-    value v = row_next(changes);
-    return v.tag == VALUE_BYTES ? v.s : NO_SLICE;
-}
-
 bool outbox_next_change(outbox_block *block, view_change *change)
 {
     if (block->changes.len == 0)
         return false;
-    change->before = next_row(&block->changes);
-    change->after = next_row(&block->changes);
+    change->before = row_next_optional(&block->changes);
+    change->after = row_next_optional(&block->changes);
     change->version = block->version;
     return true;
 }

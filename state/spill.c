@@ -10,7 +10,6 @@
 
 #define WRITE_BYTES (256 * KIB)
 #define SORT_BYTES_PER_RECORD 40
-#define PREFETCH_DISTANCE 16
 
 typedef struct {
     uint32_t key_len, value_len;
@@ -55,13 +54,18 @@ void spill_reset(spill *s)
     arena_reset(&s->records);
 }
 
-void spill_free(spill *s)
+void spill_release(spill *s)
 {
     spill_reset(s);
     arena_free(&s->records);
     buf_free(&s->keys);
     buf_free(&s->sort_work);
     buf_free(&s->runs);
+}
+
+void spill_free(spill *s)
+{
+    spill_release(s);
     free(s);
 }
 
@@ -90,10 +94,7 @@ static bool next_in_memory(spill *s, tree_entry *out)
     size_t count = BUF_COUNT(&s->keys, slice);
     if (s->taken == count)
         return false;
-    if (s->taken + 2 * PREFETCH_DISTANCE < count) {
-        __builtin_prefetch(&keys[s->order[s->taken + 2 * PREFETCH_DISTANCE]]);
-        __builtin_prefetch(keys[s->order[s->taken + PREFETCH_DISTANCE]].ptr);
-    }
+    sort_prefetch(keys, sizeof *keys, s->order, s->taken, count);
     *out = record_at(keys[s->order[s->taken++]].ptr - sizeof(record_header));
     return true;
 }

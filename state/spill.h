@@ -15,3 +15,4 @@ MUST_USE bool spill_add(spill *s, slice key, slice contents, errinfo *err);
 MUST_USE bool spill_sort(spill *s, errinfo *err);
 bool spill_next(spill *s, tree_entry *out);
 void spill_reset(spill *s);
+void spill_release(spill *s); /* Resets it and gives its memory back. */

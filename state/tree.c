@@ -30,6 +30,13 @@ const tree *tree_open(txn *t, const char *name)
     return tr;
 }
 
+bool tree_exists(txn *t, const char *name)
+{
+    MDB_dbi database;
+    const char *main = arena_printf(&t->reader.state->arena, "=%s", name);
+    return succeeded(&t->reader, mdb_dbi_open(t->reader.mdb, main, 0, &database));
+}
+
 static bool is_unopened_tree(const state *s, slice database)
 {
     for (size_t i = 0; i < s->tree_count; i++)
@@ -187,4 +194,12 @@ void tree_put(txn *t, const tree *tr, slice key, slice contents)
     MDB_val name = to_mdb(key), data = to_mdb(contents);
     succeeded(&t->reader, contents.ptr ? mdb_put(mdb, tr->main, &name, &data, 0) : mdb_del(mdb, tr->main, &name, NULL));
     succeeded(&t->reader, mdb_del(mdb, tr->recent, &name, NULL));
+}
+
+slice tree_get(txn *t, const tree *tr, slice key)
+{
+    MDB_val name = to_mdb(key), found = {0};
+    if (!succeeded(&t->reader, mdb_get(t->reader.mdb, tr->recent, &name, &found)))
+        succeeded(&t->reader, mdb_get(t->reader.mdb, tr->main, &name, &found));
+    return found.mv_size ? from_mdb(found) : NO_SLICE;
 }

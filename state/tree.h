@@ -8,6 +8,8 @@ typedef struct tree tree;
 /* Opens a tree, making it if it is missing. The handle lasts as long as the state, if `t` commits. */
 const tree *tree_open(txn *t, const char *name);
 
+bool tree_exists(txn *t, const char *name);
+
 /* Deletes every tree that has not been opened. */
 void tree_drop_unopened(txn *t);
 
@@ -22,6 +24,7 @@ void tree_write(txn *t, const tree *tr, const tree_edit *edits, size_t count);
 
 /* Single writes, for what is rare or already in key order. An absent value deletes. */
 void tree_put(txn *t, const tree *tr, slice key, slice contents);
+slice tree_get(txn *t, const tree *tr, slice key); /* Sees the writes so far, and lasts until the next one. */
 
 typedef struct {
     slice key, value;

@@ -1,0 +1,13 @@
+/* join/claims.h: a sink key that is unique in fact but not provably. One row at a time owns each key and is published
+ * under it; any other row with that key waits, and takes over when the owner lets go. */
+#pragma once
+#include "join/diff.h"
+
+/* Notes a net change of the row whose key in the view is `row_key`. */
+MUST_USE bool claims_add(diff *d, slice row_key, slice before, slice after);
+
+/* Publishes one net change for each sink key that the noted changes touch. */
+MUST_USE bool claims_settle(diff *d);
+
+/* Whether some row waits. If so, `err` describes the first clash. */
+bool claims_clash(const view_plan *v, snapshot *snap, errinfo *err);

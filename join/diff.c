@@ -1,0 +1,140 @@
+/* join/diff.c: walking from each changed row to the tuples that it changes, and netting those by the view's key. */
+#include "join/diff.h"
+
+#include "base/key.h"
+#include "base/text.h"
+#include "join/claims.h"
+#include "join/scan.h"
+#include "join/walk.h"
+
+typedef struct {
+    diff *diff;
+    walk walk;
+    buf row, key;
+    int64_t added;
+} differ;
+
+bool diff_publish(diff *d, uint32_t stream, slice before, slice after)
+{
+    const view_plan *v = d->view;
+    view_change change = {before, after, txn_version(d->txn)};
+    if (stream == v->sink_stream && v->view->sink && !d->guard.admit(d->guard.context, v, &change, d->err)) {
+        buf key = {0};
+        text_write_key(&v->view->schema, after.ptr ? after : before, &key);
+        error_locate(d->err, "view %s, row %s", v->view->schema.name, buf_text(&key));
+        buf_free(&key);
+        return false;
+    }
+    return outbox_append(d->outbox, stream, &change, d->err);
+}
+
+static bool take_change(differ *x, slice key, slice before, slice after)
+{
+    diff *d = x->diff;
+    d->changes++;
+    x->added += !before.ptr - !after.ptr;
+    return diff_publish(d, d->view->stream, before, after) &&
+           (!d->view->view->checked_key_count || claims_add(d, key, before, after));
+}
+
+/* Sorted as: the view's key, and then a byte for the state followed by the row. */
+static bool take_tuple(void *context, const slice *rows, state_set states)
+{
+    differ *x = context;
+    x->row.len = x->key.len = 0;
+    buf_add_char(&x->row, (char)states);
+    if (!walk_project(&x->walk, rows, &x->row))
+        return false;
+    key_of_row(&x->diff->view->view->schema, slice_from(buf_slice(&x->row), 1), &x->key);
+    return spill_add(x->diff->tuples, buf_slice(&x->key), buf_slice(&x->row), x->diff->err);
+}
+
+static bool causes_output(const leaf_plan *leaf)
+{
+    for (size_t i = 0; i < leaf->depth; i++)
+        if (leaf->steps[i].join->node->temporal && leaf->steps[i].from == SIDE_RIGHT)
+            return false;
+    return true;
+}
+
+static bool walk_leaf(differ *x, size_t leaf, const table_delta *deltas)
+{
+    diff *d = x->diff;
+    const leaf_plan *l = &d->view->leaves[leaf];
+    const buf *edits = &deltas[l->table->number].rows;
+    if (edits->len == 0 || !causes_output(l))
+        return true;
+    x->walk =
+        (walk){.view = d->view, .snap = d->before, .deltas = deltas, .output = take_tuple, .context = x, .err = d->err};
+    inlet *in = walk_open(&x->walk, (route){leaf, l->depth, 0});
+    bool ok = true;
+    for (size_t i = 0; ok && i < BUF_COUNT(edits, tree_edit); i++)
+        ok = inlet_add_row(in, &BUF_ITEMS(edits, tree_edit)[i]);
+    ok = ok && inlet_flush(in);
+    if (x->walk.widest > d->widest) {
+        d->widest = x->walk.widest;
+        d->widest_key.len = 0;
+        buf_add(&d->widest_key, buf_slice(&x->walk.widest_key));
+    }
+    walk_free(&x->walk);
+    return ok;
+}
+
+static bool net_tuples(differ *x)
+{
+    tree_entry next;
+    for (bool more = spill_next(x->diff->tuples, &next); more;) {
+        slice key = next.key, rows[IN_BOTH] = {0};
+        for (; more && slice_equal(next.key, key); more = spill_next(x->diff->tuples, &next)) {
+            slice *known = &rows[(size_t)next.value.ptr[0]], row = slice_from(next.value, 1);
+            CHECK(!known->ptr || slice_equal(*known, row)); /* The key is unique in each state. */
+            *known = row;
+        }
+        if (!slice_equal(rows[IN_OLD], rows[IN_NEW]) && !take_change(x, key, rows[IN_OLD], rows[IN_NEW]))
+            return false;
+    }
+    return true;
+}
+
+static bool finish(differ *x, bool ok)
+{
+    diff *d = x->diff;
+    ok = ok && (!d->view->view->checked_key_count || claims_settle(d));
+    if (!d->view->view->stream)
+        txn_add_to_counter(d->txn, d->view->row_counter, x->added);
+    spill_reset(d->tuples);
+    spill_reset(d->claims);
+    buf_free(&x->row);
+    buf_free(&x->key);
+    return ok;
+}
+
+bool diff_batch(diff *d, const table_delta *deltas)
+{
+    differ x = {.diff = d};
+    bool ok = true;
+    for (size_t leaf = 0; ok && leaf < d->view->view->leaf_count; leaf++)
+        ok = walk_leaf(&x, leaf, deltas);
+    return finish(&x, ok && spill_sort(d->tuples, d->err) && net_tuples(&x));
+}
+
+static scan_verdict take_row(void *context, slice row, errinfo *err)
+{
+    (void)err;
+    differ *x = context;
+    const view *v = x->diff->view->view;
+    if (!v->sink) { /* Subscribers start after the first load, so nobody would read it. */
+        x->added++;
+        return SCAN_MORE;
+    }
+    x->key.len = 0;
+    if (v->checked_key_count)
+        key_of_row(&v->schema, row, &x->key);
+    return take_change(x, buf_slice(&x->key), NO_SLICE, row) ? SCAN_MORE : SCAN_FAIL;
+}
+
+bool diff_everything(diff *d)
+{
+    differ x = {.diff = d};
+    return finish(&x, scan_view(d->view, d->before, &(scan_request){0}, take_row, &x, NULL, d->err));
+}

@@ -1,0 +1,304 @@
+/* join/engine.c: one commit: fold the changes, work out the index edits and each view's net changes, then write.
+ * Until that last step, everything reads the previous commit with the batch laid over it. */
+#include "join/engine.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "join/attach.h"
+#include "join/index.h"
+#include "join/toast.h"
+
+#define SORT_MEMORY_BYTES (96 * MIB)
+#define GRAVE_AGE_S (10 * 60)             /* Far longer than one partition of a live topic trails another. */
+#define HANDOVER_AGE_S (7 * 24 * 60 * 60) /* A connector can stop between the halves of a key change. */
+#define EXPIRY_CHECKS_MIN 16
+
+typedef struct {
+    buf graves, handover;
+} expiry_place;
+
+struct engine {
+    plan *plan;
+    state *state;
+    change_guard guard;
+    inputs *inputs;
+    bool loaded;
+    spill *tuples, *claims;
+    view_tally *tallies; /* By view. */
+
+    /* By table. */
+    buf *arrivals;
+    table_delta *deltas;
+    expiry_place *expiry;
+
+    /* The commit in hand. */
+    snapshot *before;
+    txn *txn;
+    arena arena;
+    errinfo *err;
+};
+
+engine *engine_open(plan *p, state *s, change_guard guard, errinfo *err)
+{
+    snapshot *snap = plan_attach(p, s, err) ? snapshot_open(s, err) : NULL;
+    if (!snap)
+        return NULL;
+    size_t tables = p->job->table_count;
+    engine *e = must_calloc(1, sizeof *e);
+    *e = (engine){.plan = p,
+                  .state = s,
+                  .guard = guard,
+                  .inputs = inputs_load(p, snap),
+                  .loaded = snapshot_head(snap)->loaded,
+                  .tuples = spill_new(state_dir(s), SORT_MEMORY_BYTES),
+                  .claims = spill_new(state_dir(s), SORT_MEMORY_BYTES / 2),
+                  .tallies = ARENA_NEW(&p->arena, view_tally, p->job->view_count),
+                  .arrivals = ARENA_NEW(&p->arena, buf, tables),
+                  .deltas = ARENA_NEW(&p->arena, table_delta, tables),
+                  .expiry = ARENA_NEW(&p->arena, expiry_place, tables)};
+    for (size_t i = 0; i < tables; i++)
+        e->deltas[i].indexes = ARENA_NEW(&p->arena, buf, p->tables[i].index_count);
+    bool ok = snapshot_check(snap, err);
+    snapshot_close(snap);
+    if (ok)
+        return e;
+    engine_close(e);
+    return NULL;
+}
+
+static void clear_tables(engine *e, void (*clear)(buf *))
+{
+    for (size_t i = 0; i < e->plan->job->table_count; i++) {
+        clear(&e->arrivals[i]);
+        clear(&e->deltas[i].rows);
+        for (size_t j = 0; j < e->plan->tables[i].index_count; j++)
+            clear(&e->deltas[i].indexes[j]);
+    }
+}
+
+static void empty(buf *b)
+{
+    b->len = 0;
+}
+
+void engine_rest(engine *e)
+{
+    clear_tables(e, buf_free);
+    arena_free(&e->arena);
+    spill_release(e->tuples);
+    spill_release(e->claims);
+}
+
+void engine_close(engine *e)
+{
+    if (!e)
+        return;
+    engine_rest(e);
+    for (size_t i = 0; i < e->plan->job->table_count; i++) {
+        buf_free(&e->expiry[i].graves);
+        buf_free(&e->expiry[i].handover);
+    }
+    for (size_t i = 0; i < e->plan->job->view_count; i++)
+        buf_free(&e->tallies[i].widest_key);
+    spill_free(e->tuples);
+    spill_free(e->claims);
+    inputs_free(e->inputs);
+    free(e);
+}
+
+inputs *engine_inputs(engine *e)
+{
+    return e->inputs;
+}
+
+bool engine_loaded(const engine *e)
+{
+    return e->loaded;
+}
+
+const view_tally *engine_tally(const engine *e, size_t view_number)
+{
+    return &e->tallies[view_number];
+}
+
+static bool begin(engine *e, errinfo *err)
+{
+    e->err = err;
+    e->before = snapshot_open(e->state, err);
+    e->txn = e->before ? state_begin(e->state, err) : NULL;
+    return e->txn;
+}
+
+static bool end(engine *e, bool ok)
+{
+    ok = (!e->before || snapshot_check(e->before, e->err)) && ok;
+    if (ok)
+        ok = state_commit(e->txn, e->err);
+    else if (e->txn)
+        state_abort(e->txn);
+    if (ok)
+        inputs_commit(e->inputs);
+    snapshot_close(e->before);
+    clear_tables(e, empty);
+    arena_reset(&e->arena);
+    return ok;
+}
+
+static fold fold_for(engine *e, size_t table_number)
+{
+    return (fold){.table = &e->plan->tables[table_number],
+                  .before = e->before,
+                  .txn = e->txn,
+                  .arena = &e->arena,
+                  .partitioned = inputs_partitioned(e->inputs, table_number),
+                  .now_s = clock_wall_us() / 1000000,
+                  .err = e->err};
+}
+
+/* `deltas` is NULL for the first load. */
+static bool diff_views(engine *e, const table_delta *deltas)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < e->plan->job->view_count; i++) {
+        diff d = {.view = &e->plan->views[i],
+                  .before = e->before,
+                  .txn = e->txn,
+                  .outbox = state_outbox(e->state),
+                  .guard = e->guard,
+                  .tuples = e->tuples,
+                  .claims = e->claims,
+                  .err = e->err};
+        ok = deltas ? diff_batch(&d, deltas) : diff_everything(&d);
+        view_tally *tally = &e->tallies[i];
+        tally->changes += ok ? d.changes : 0;
+        if (d.widest > tally->widest) {
+            tally->widest = d.widest;
+            tally->widest_key.len = 0;
+            buf_add(&tally->widest_key, buf_slice(&d.widest_key));
+        }
+        buf_free(&d.widest_key);
+    }
+    return ok;
+}
+
+static void write_edits(engine *e, const tree *tr, const buf *edits)
+{
+    tree_write(e->txn, tr, BUF_ITEMS(edits, tree_edit), BUF_COUNT(edits, tree_edit));
+}
+
+static void write_table(engine *e, size_t number)
+{
+    const table_plan *t = &e->plan->tables[number];
+    const table_delta *delta = &e->deltas[number];
+    const tree_edit *rows = BUF_ITEMS(&delta->rows, tree_edit);
+    size_t count = BUF_COUNT(&delta->rows, tree_edit);
+    if (count == 0 || !t->table->stored)
+        return;
+    int64_t added = 0;
+    for (size_t i = 0; i < count; i++)
+        added += !rows[i].old.ptr - !rows[i].value.ptr;
+    txn_add_to_counter(e->txn, t->row_counter, added);
+    fold f = fold_for(e, number);
+    toast_track_held(&f, rows, count);
+    write_edits(e, t->rows, &delta->rows);
+    for (size_t i = 0; i < t->index_count; i++)
+        write_edits(e, t->indexes[i]->tree, &delta->indexes[i]);
+}
+
+/* Everything that follows from the edits of rows. */
+static bool apply_rows(engine *e)
+{
+    for (const table_plan *t = e->plan->tables; t < e->plan->tables + e->plan->job->table_count; t++) {
+        table_delta *delta = &e->deltas[t->number];
+        for (size_t i = 0; delta->rows.len && i < t->index_count; i++)
+            if (!index_edits(t, t->indexes[i], &delta->rows, &e->arena, &delta->indexes[i], e->err))
+                return false;
+    }
+    if (e->loaded && !diff_views(e, e->deltas))
+        return false;
+    for (size_t i = 0; i < e->plan->job->table_count; i++)
+        write_table(e, i);
+    return true;
+}
+
+static bool fold_tables(engine *e, bool caught_up)
+{
+    for (size_t i = 0; i < e->plan->job->table_count; i++) {
+        size_t count = BUF_COUNT(&e->arrivals[i], arrival);
+        if (count == 0)
+            continue;
+        fold f = fold_for(e, i);
+        CHECK(e->loaded || f.table->table->stored); /* A stream waits for the first load. */
+        if (!fold_changes(&f, &e->arrivals[i], &e->deltas[i].rows))
+            return false;
+        if (caught_up && f.table->table->stored) {
+            fold_expire(&f, f.table->graves, GRAVE_AGE_S, 2 * count + EXPIRY_CHECKS_MIN, &e->expiry[i].graves);
+            fold_expire(&f, f.table->handover, HANDOVER_AGE_S, EXPIRY_CHECKS_MIN, &e->expiry[i].handover);
+        }
+    }
+    return true;
+}
+
+/* After a failure, halves the changes until it is clear which record fails. */
+static bool commit_changes(engine *e, const logged_change *changes, size_t count, bool caught_up,
+                           const logged_change **culprit, errinfo *err)
+{
+    if (count == 0 || end(e, begin(e, err) && inputs_advance(e->inputs, e->txn, changes, count, e->arrivals, err) &&
+                                 fold_tables(e, caught_up) && apply_rows(e)))
+        return true;
+    if (err->kind != ERR_INPUT)
+        return false;
+    size_t half = LARGER(count / 2, 1);
+    half += changes[half - 1].part == RECORD_FIRST_HALF;
+    if (half < count)
+        return commit_changes(e, changes, half, caught_up, culprit, err) &&
+               commit_changes(e, changes + half, count - half, caught_up, culprit, err);
+    *culprit = changes;
+    return false;
+}
+
+/* The offset moves with the last commit only, so a truncate that is cut short is read again. */
+static bool commit_truncate(engine *e, const logged_change *change, errinfo *err)
+{
+    input_route to = inputs_route(e->inputs, change->origin);
+    truncation t = {change->change.position, change->change.source_ms, to.lane};
+    buf from = {0};
+    bool ok;
+    do {
+        ok = begin(e, err);
+        fold f = fold_for(e, to.table);
+        ok = end(e, ok && fold_truncate(&f, &t, &from, &e->deltas[to.table].rows) &&
+                        inputs_advance(e->inputs, e->txn, change, from.len ? 0 : 1, e->arrivals, err) && apply_rows(e));
+    } while (ok && from.len);
+    buf_free(&from);
+    return ok;
+}
+
+bool engine_apply(engine *e, const logged_change *changes, size_t count, bool caught_up, const logged_change **culprit,
+                  errinfo *err)
+{
+    *culprit = NULL;
+    size_t start = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (changes[i].change.op != CHANGE_TRUNCATE)
+            continue;
+        if (!commit_changes(e, changes + start, i - start, caught_up, culprit, err))
+            return false;
+        if (!commit_truncate(e, &changes[i], err)) {
+            *culprit = err->kind == ERR_INPUT ? &changes[i] : NULL;
+            return false;
+        }
+        start = i + 1;
+    }
+    return commit_changes(e, changes + start, count - start, caught_up, culprit, err);
+}
+
+bool engine_finish_load(engine *e, errinfo *err)
+{
+    bool ok = begin(e, err) && inputs_advance(e->inputs, e->txn, NULL, 0, e->arrivals, err) && diff_views(e, NULL);
+    if (ok)
+        txn_set_loaded(e->txn);
+    e->loaded = end(e, ok);
+    return e->loaded;
+}

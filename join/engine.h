@@ -1,0 +1,39 @@
+/* join/engine.h: applies batches of changes to a state, each in one commit with its views' net changes. Pipeline
+ * thread only, but for what join/inputs.h allows.
+ *
+ * Whenever the process dies:
+ *   1. rows, indexes, input offsets and the outbox's length are those of one LMDB commit;
+ *   2. the outbox up to that length is on disk, since it is synced first, and what lies beyond it is cut off;
+ *   3. once the first load is over, replaying the outbox from its beginning gives each view over those rows;
+ *   4. no sink or subscriber has seen anything beyond that length. */
+#pragma once
+#include "join/diff.h"
+#include "join/inputs.h"
+
+typedef struct engine engine;
+
+/* Attaches the plan to the state. NULL on failure. */
+engine *engine_open(plan *p, state *s, change_guard guard, errinfo *err);
+void engine_close(engine *e);
+
+inputs *engine_inputs(engine *e);
+bool engine_loaded(const engine *e);
+
+/* `caught_up` says that no input has a backlog, so what guards against late records may expire. If a change cannot be
+ * applied, those before it are committed, and `*culprit` points to it; after any other failure it is NULL. */
+MUST_USE bool engine_apply(engine *e, const logged_change *changes, size_t count, bool caught_up,
+                           const logged_change **culprit, errinfo *err);
+
+/* Ends the first load, during which nothing is published, by publishing each row of each view. */
+MUST_USE bool engine_finish_load(engine *e, errinfo *err);
+
+/* Gives back the memory that large batches used. */
+void engine_rest(engine *e);
+
+/* Since the engine was opened. */
+typedef struct {
+    uint64_t changes;
+    size_t widest;
+    buf widest_key;
+} view_tally;
+const view_tally *engine_tally(const engine *e, size_t view_number);

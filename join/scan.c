@@ -1,0 +1,115 @@
+/* join/scan.c: feeding a range of one table or index into a walk. */
+#include "join/scan.h"
+
+#include "base/key.h"
+#include "join/walk.h"
+
+#define PAST_EVERY_KEY_BYTES (2 * KEY_BYTES_MAX + 1)
+
+typedef struct {
+    walk walk;
+    const scan_request *request;
+    scan_visitor *visit;
+    void *context;
+    buf row;
+    bool stopped;
+} scanner;
+
+static bool output(void *context, const slice *rows, state_set states)
+{
+    (void)states;
+    scanner *s = context;
+    s->row.len = 0;
+    if (!walk_project(&s->walk, rows, &s->row))
+        return false;
+    scan_verdict verdict = s->visit(s->context, buf_slice(&s->row), s->walk.err);
+    s->stopped = verdict == SCAN_STOP;
+    return verdict == SCAN_MORE;
+}
+
+static slice cut(slice key, size_t size)
+{
+    return (slice){key.ptr, SMALLER(key.len, size)};
+}
+
+/* Goes to the last key that is at most `bound` or starts with it. */
+static bool seek_last(cursor *c, slice bound, tree_entry *found)
+{
+    char past[PAST_EVERY_KEY_BYTES];
+    memset(past, 0xFF, sizeof past);
+    if (bound.len)
+        memcpy(past, bound.ptr, bound.len);
+    return cursor_seek_before(c, (slice){past, sizeof past}, found);
+}
+
+static bool scan_range(scanner *s, route r, const index_plan *index)
+{
+    walk *w = &s->walk;
+    slice low = cut(s->request->low, KEY_ORDERED_BYTES), high = cut(s->request->high, KEY_ORDERED_BYTES);
+    slice resume = w->trail ? cut(trail_expected(w->trail), 2 * KEY_BYTES_MAX) : NO_SLICE;
+    inlet *in = walk_open(w, r);
+    cursor *c = cursor_open(w->snap, index ? index->tree : w->view->leaves[r.leaf].table->rows);
+    tree_entry found;
+    bool more = s->request->descending ? seek_last(c, resume.ptr ? resume : high, &found)
+                                       : cursor_seek(c, resume.ptr ? resume : low, &found);
+    for (; more; more = cursor_step(c, &found)) {
+        if (slice_compare(found.key, low) < 0 || slice_compare(cut(found.key, high.len), high) > 0)
+            break;
+        if (w->trail && !trail_enter(w->trail, found.key))
+            continue;
+        if (!(index ? inlet_add_key(in, slice_from(found.key, (uint8_t)found.value.ptr[0]))
+                    : inlet_add_row(in, &(tree_edit){found.key, found.value, found.value})))
+            return false;
+        if (!w->trail)
+            continue;
+        s->stopped = s->request->budget && w->rows_read >= s->request->budget;
+        if (s->stopped)
+            return false;
+        trail_leave(w->trail);
+    }
+    return inlet_flush(in);
+}
+
+static bool scan_routes(scanner *s)
+{
+    const entry *e = s->request->entry;
+    const view_plan *v = s->walk.view;
+    trail *path = s->walk.trail;
+    size_t count = e ? 1 : v->whole_count;
+    slice resume = path ? trail_expected(path) : NO_SLICE;
+    for (size_t i = resume.ptr ? (uint8_t)resume.ptr[0] : 0; i < count; i++) {
+        if (path && !trail_enter(path, arena_copy(&s->walk.arena, (slice){&(char){(char)i}, 1})))
+            continue;
+        if (!scan_range(s, e ? *e->route : v->whole[i], e ? e->index : NULL))
+            return false;
+        if (path)
+            trail_leave(path);
+    }
+    return true;
+}
+
+bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, scan_visitor *visit, void *context,
+               buf *position, errinfo *err)
+{
+    trail path;
+    if (request->ordered && !trail_start(&path, request->after))
+        return fail(err, ERR_USAGE, "Start again without it.", "the cursor is not one that this view gave");
+    scanner s = {.request = request, .visit = visit, .context = context};
+    s.walk = (walk){.view = v,
+                    .snap = snap,
+                    .trail = request->ordered ? &path : NULL,
+                    .output = output,
+                    .context = &s,
+                    .err = err};
+    bool ok = scan_routes(&s) || s.stopped;
+    if (position) {
+        buf stop = {0}; /* `after` may point into `position`. */
+        if (s.stopped && request->ordered)
+            trail_write(&path, &stop);
+        buf_free(position);
+        *position = stop;
+    }
+    walk_free(&s.walk);
+    buf_free(&s.row);
+    return snapshot_check(snap, err) && ok;
+}

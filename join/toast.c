@@ -1,0 +1,179 @@
+/* join/toast.c: filling unavailable fields. The handover tree maps a kind and a link to (time, bytes): for a bequest
+ * the deleted row, and for an heir the key of the row that waits. */
+#include "join/toast.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+#define HELD_NAMED_MAX 5
+#define HELD_ADVICE "until a record brings the value. Set REPLICA IDENTITY FULL on the table, or snapshot it again."
+
+typedef enum { BEQUEST = 'b', HEIR = 'h' } handover_kind;
+
+static bool bit_is_set(slice bits, size_t i)
+{
+    return i / 8 < bits.len && (uint8_t)bits.ptr[i / 8] >> i % 8 & 1;
+}
+
+/* Takes from `donor` the fields that `row` lacks, and those in `also`. */
+static void fill(const fold *f, stored_row *row, slice donor, slice also)
+{
+    buf filled = {0};
+    slice own = row->fields;
+    for (size_t i = 0; own.len; i++) {
+        slice mine = row_next_field(&own), theirs = row_next_field(&donor);
+        bool wanted = mine.ptr[0] == FIELD_UNAVAILABLE || bit_is_set(also, i);
+        buf_add(&filled, wanted && theirs.ptr[0] != FIELD_UNAVAILABLE ? theirs : mine);
+    }
+    row->fields = arena_copy(f->arena, buf_slice(&filled));
+    row->incomplete = fields_lack(row->fields, NULL);
+    row->link = row->incomplete ? row->link : 0;
+    buf_free(&filled);
+}
+
+static slice borrowed_columns(const fold *f, const stored_row *next, const stored_row *previous)
+{
+    uint8_t *bits = ARENA_NEW(f->arena, uint8_t, f->table->table->schema.field_count / 8 + 1);
+    size_t size = 0;
+    slice fields = next->fields;
+    for (size_t i = 0; fields.len; i++) {
+        bool seen_here = previous && previous->lane == next->lane && !bit_is_set(previous->borrowed, i);
+        if (row_next_field(&fields).ptr[0] == FIELD_UNAVAILABLE && !seen_here) {
+            bits[i / 8] |= (uint8_t)(1 << i % 8);
+            size = i / 8 + 1;
+        }
+    }
+    return (slice){(const char *)bits, size};
+}
+
+void toast_keep(const fold *f, stored_row *next, const stored_row *previous, uint64_t link)
+{
+    next->incomplete = true;
+    next->link = link || !previous ? link : previous->link;
+    if (f->partitioned)
+        next->borrowed = borrowed_columns(f, next, previous);
+    if (previous)
+        fill(f, next, previous->fields, NO_SLICE);
+}
+
+void toast_repay(const fold *f, stored_row *row, slice older)
+{
+    fill(f, row, older, row->borrowed);
+}
+
+static slice handover_key(const fold *f, handover_kind kind, uint64_t link)
+{
+    return slice_of(arena_printf(f->arena, "%c%016" PRIx64, kind, link));
+}
+
+static void handover_put(const fold *f, handover_kind kind, uint64_t link, slice bytes)
+{
+    buf row = {0};
+    row_add_int(&row, f->now_s);
+    row_add_bytes(&row, bytes);
+    tree_put(f->txn, f->table->handover, handover_key(f, kind, link), buf_slice(&row));
+    buf_free(&row);
+}
+
+static slice handover_take(const fold *f, handover_kind kind, uint64_t link)
+{
+    slice key = handover_key(f, kind, link), found = tree_get(f->txn, f->table->handover, key);
+    if (!found.ptr)
+        return NO_SLICE;
+    slice bytes = arena_copy(f->arena, row_get(found, 1).s);
+    tree_put(f->txn, f->table->handover, key, NO_SLICE);
+    return bytes;
+}
+
+void toast_bequeath(const fold *f, uint64_t link, const stored_row *row)
+{
+    buf stored = {0};
+    stored_write(row, &stored);
+    handover_put(f, BEQUEST, link, buf_slice(&stored));
+    buf_free(&stored);
+}
+
+void toast_inherit(const fold *f, slice key, stored_row *row)
+{
+    /* The row that made the bequest may itself have been waiting for one. */
+    for (slice bequest; row->link && (bequest = handover_take(f, BEQUEST, row->link)).ptr;) {
+        stored_row donor = stored_read(bequest);
+        row->link = donor.link;
+        fill(f, row, donor.fields, NO_SLICE);
+    }
+    if (row->link)
+        handover_put(f, HEIR, row->link, key);
+}
+
+void toast_call_heirs(const fold *f, buf *arrivals)
+{
+    for (size_t i = 0, count = BUF_COUNT(arrivals, arrival); i < count; i++) {
+        const row_change *c = BUF_ITEMS(arrivals, arrival)[i].change;
+        slice heir = c->link && c->op == CHANGE_DELETE ? handover_take(f, HEIR, c->link) : NO_SLICE;
+        if (heir.ptr)
+            BUF_PUSH(arrivals, arrival) = (arrival){.key = heir};
+    }
+}
+
+static bool is_held(const table_plan *t, slice stored)
+{
+    return stored.ptr && !stored_fields(stored, t->read).ptr;
+}
+
+static void name_held(const table_plan *t, slice stored, buf *out)
+{
+    const schema *s = &t->table->schema;
+    slice fields = stored_read(stored).fields;
+    text_write_key(s, fields, out);
+    const char *before = " (lacks ";
+    for (size_t i = 0; fields.len; i++) {
+        if (row_next_field(&fields).ptr[0] == FIELD_UNAVAILABLE && t->read[i]) {
+            buf_printf(out, "%s%s", before, s->fields[i].name);
+            before = ", ";
+        }
+    }
+    buf_add_char(out, ')');
+}
+
+void toast_track_held(const fold *f, const tree_edit *edits, size_t count)
+{
+    const table_plan *t = f->table;
+    size_t joined = 0, left = 0;
+    buf names = {0};
+    for (const tree_edit *e = edits; e < edits + count; e++) {
+        bool held = is_held(t, e->value);
+        if (held == is_held(t, e->old))
+            continue;
+        tree_put(f->txn, t->held, e->key, held ? SLICE("h") : NO_SLICE);
+        left += !held;
+        if (held && ++joined <= HELD_NAMED_MAX) {
+            buf_add_text(&names, joined > 1 ? "; " : "");
+            name_held(t, e->value, &names);
+        }
+    }
+    txn_add_to_counter(f->txn, t->held_counter, (int64_t)joined - (int64_t)left);
+    if (joined)
+        log_warn("table %s: holding back %zu row(s) with a TOAST placeholder that nothing stored can repair, %s%s, %s",
+                 t->table->schema.name, joined, buf_text(&names), joined > HELD_NAMED_MAX ? "; ..." : "", HELD_ADVICE);
+    buf_free(&names);
+}
+
+bool toast_describe_held(const table_plan *t, snapshot *snap, buf *out)
+{
+    int64_t count = snapshot_counter(snap, t->held_counter);
+    if (count == 0)
+        return false;
+    buf_printf(out, "table %s: %" PRId64 " row(s) are held back for a TOAST placeholder, ", t->table->schema.name,
+               count);
+    cursor *held = cursor_open(snap, t->held), *rows = cursor_open(snap, t->rows);
+    tree_entry found;
+    bool more = cursor_seek(held, NO_SLICE, &found);
+    for (size_t i = 0; more && i < HELD_NAMED_MAX; i++, more = cursor_step(held, &found)) {
+        buf_add_text(out, i ? "; " : "");
+        name_held(t, cursor_get(rows, found.key), out);
+    }
+    buf_printf(out, "%s, %s", more ? "; ..." : "", HELD_ADVICE);
+    return true;
+}

@@ -1,0 +1,21 @@
+/* join/toast.h: repairing the placeholders that stand for large values which an update did not change. */
+#pragma once
+#include "join/fold.h"
+
+/* Fills the placeholders of `next` from the row that it replaces, if there is one. */
+void toast_keep(const fold *f, stored_row *next, const stored_row *previous, uint64_t link);
+
+/* Gives `row` the values that an older record from another lane has for its borrowed columns. */
+void toast_repay(const fold *f, stored_row *row, slice older);
+
+/* A primary-key change is a delete that has the values and a create that lacks them, read in either order. The
+ * delete bequeaths its row; the create inherits it, or waits and is called when it comes. */
+void toast_bequeath(const fold *f, uint64_t link, const stored_row *row);
+void toast_inherit(const fold *f, slice key, stored_row *row);
+void toast_call_heirs(const fold *f, buf *arrivals);
+
+/* Keeps the list of rows that views hold back, and logs those that join it. */
+void toast_track_held(const fold *f, const tree_edit *edits, size_t count);
+
+/* Says which rows are held back, and what to do. False if none is. */
+bool toast_describe_held(const table_plan *t, snapshot *snap, buf *out);

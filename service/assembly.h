@@ -1,0 +1,32 @@
+/* service/assembly.h: a job with its plan and its connectors, checked in full and connected to nothing. */
+#pragma once
+#include "service/sink.h"
+
+typedef struct {
+    const table *table;
+    source *source;
+    decoder *decoder;
+} table_reader;
+
+typedef struct {
+    sink *sink;
+    const view_plan **views;
+    size_t view_count;
+} view_writer;
+
+typedef struct {
+    run_context run;
+    job *job;
+    plan *plan;
+    table_reader *readers;
+    size_t reader_count;
+    view_writer *writers; /* A blackhole has none. */
+    size_t writer_count;
+} assembly;
+
+/* `keys` may be NULL. The arguments must outlive `*out`, which must not move, and is to be freed in any case. */
+MUST_USE bool assembly_load(const source_file *files, size_t count, const char *name, const key_finder *keys,
+                            assembly *out, errinfo *err);
+void assembly_free(assembly *a);
+
+source *values_source_new(const table *t);

@@ -1,0 +1,255 @@
+/* service/feed.c: a source's thread: decodes its records, and hands them to the intake some thousands at a time. */
+#include "service/feed.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/key.h"
+#include "base/log.h"
+
+#define CHUNK_CHANGES 4096
+#define CHUNK_BYTES MIB
+#define WARNINGS_MAX 20
+#define REGISTRY_RETRY_MS 2000
+
+static reading_place *place_of(feed *f, uint32_t origin)
+{
+    while (BUF_COUNT(&f->places, reading_place) <= origin)
+        BUF_PUSH(&f->places, reading_place) = (reading_place){-1, -1};
+    return &BUF_ITEMS(&f->places, reading_place)[origin];
+}
+
+uint32_t feed_register(feed *f, const char *topic, int32_t partition, input *committed)
+{
+    bool one_log = f->reader.source->via == CARRIER_FILE;
+    uint32_t origin = inputs_register(f->intake->inputs, f->reader.table, topic, partition, one_log, committed);
+    reading_place *at = place_of(f, origin);
+    at->next = LARGER(at->next, committed->next_offset);
+    return origin;
+}
+
+void feed_known_inputs(feed *f, arena *a, input **known, size_t *count)
+{
+    size_t total;
+    inputs_list(f->intake->inputs, a, known, &total);
+    *count = 0;
+    for (size_t i = 0; i < total; i++)
+        if (strcmp((*known)[i].table, f->reader.table->schema.name) == 0)
+            (*known)[(*count)++] = (*known)[i];
+}
+
+static uint64_t records_left(const feed *f)
+{
+    uint64_t left = 0;
+    for (size_t i = 0; i < BUF_COUNT(&f->places, reading_place); i++) {
+        reading_place at = BUF_ITEMS(&f->places, reading_place)[i];
+        left += at.end > LARGER(at.next, 0) ? (uint64_t)(at.end - LARGER(at.next, 0)) : 0;
+    }
+    bool counts_bytes = f->reader.source->via == CARRIER_FILE;
+    return counts_bytes ? left / LARGER(f->bytes / LARGER(f->records, 1), 1) : left;
+}
+
+static void update_report(feed *f)
+{
+    feed_report *report = &f->report;
+    report->records = f->records;
+    report->left = records_left(f);
+    report->ends.len = 0;
+    buf_add(&report->ends, buf_slice(&f->places));
+    f->ends_moved = false;
+    if (!f->reader.decoder)
+        return;
+    report->counts = decoder_read_counts(f->reader.decoder);
+    for (size_t i = 0; i < f->reader.table->schema.field_count; i++)
+        report->never_seen[i] = decoder_never_saw(f->reader.decoder, i);
+}
+
+/* Hands over the queued changes, and sets `flag` in the report as of the last of them. */
+static void hand_over(feed *f, bool *flag)
+{
+    intake *in = f->intake;
+    batch *b = &in->filling;
+    pthread_mutex_lock(&in->lock);
+    while (f->changes.len && intake_is_full(in) && !in->closed)
+        pthread_cond_wait(&in->room, &in->lock);
+    bool was_empty = b->changes.len == 0;
+    if (f->changes.len) {
+        if (was_empty)
+            in->filling_since_ms = clock_steady_ms();
+        buf_add(&b->changes, buf_slice(&f->changes));
+        BUF_PUSH(&b->arenas, arena) = f->arena;
+        b->bytes += f->arena.bytes;
+        f->arena = (arena){0};
+        f->changes.len = 0;
+    }
+    update_report(f);
+    if (flag)
+        *flag = in->has_news = true;
+    if (flag || (b->changes.len && (was_empty || intake_is_full(in) || !intake_has_backlog(in))))
+        pthread_cond_signal(&in->news);
+    pthread_mutex_unlock(&in->lock);
+}
+
+void feed_flush(feed *f)
+{
+    if (f->changes.len || f->ends_moved)
+        hand_over(f, NULL);
+}
+
+void feed_caught_up(feed *f)
+{
+    if (!f->failed && !f->report.caught_up)
+        hand_over(f, &f->report.caught_up);
+}
+
+static bool decode(feed *f, const record *r, row_change *changes, size_t *count)
+{
+    if (!f->reader.decoder) { /* The record is a row already. */
+        buf key = {0};
+        key_of_row(&f->reader.table->schema, r->value, &key);
+        changes[0] = (row_change){
+            .op = CHANGE_UPSERT, .key = arena_copy(&f->arena, buf_slice(&key)), .row = arena_copy(&f->arena, r->value)};
+        *count = 1;
+        buf_free(&key);
+        return true;
+    }
+    for (bool waited = false;; waited = true) {
+        if (decoder_decode(f->reader.decoder, r, &f->arena, changes, count, &f->error)) {
+            if (waited)
+                feed_set_waiting(f, NULL);
+            return true;
+        }
+        if (f->error.kind != ERR_RETRY)
+            break;
+        feed_flush(f);
+        feed_set_waiting(f, f->error.cause);
+        if (!feed_pause(f, REGISTRY_RETRY_MS))
+            return false;
+    }
+    buf where = {0};
+    f->reader.source->locate(f->reader.source, r->topic, r->partition, r->offset, &where);
+    error_locate(&f->error, "table %s, %s", f->reader.table->schema.name, buf_text(&where));
+    buf_free(&where);
+    f->failed = true;
+    return false;
+}
+
+bool feed_record(feed *f, const record *r)
+{
+    row_change changes[DECODED_CHANGES_MAX];
+    size_t count;
+    if (f->failed || atomic_load_explicit(&f->intake->closed, memory_order_relaxed) || !decode(f, r, changes, &count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        bool deletes = changes[i].op == CHANGE_DELETE || changes[i].op == CHANGE_BLIND_TOMBSTONE;
+        BUF_PUSH(&f->changes, logged_change) = (logged_change){
+            .change = changes[i],
+            .offset = r->offset,
+            .next_offset = r->next_offset,
+            .timestamp_ms = r->timestamp_ms,
+            .key_hash = deletes ? XXH3_64bits(r->key.ptr, r->key.len) | 1 : 0,
+            .origin = r->origin,
+            .part = i + 1 < count              ? RECORD_FIRST_HALF
+                    : deletes && !r->value.len ? RECORD_TOMBSTONE
+                                               : RECORD_WHOLE,
+        };
+    }
+    f->records++;
+    f->bytes += (uint64_t)(r->next_offset - r->offset);
+    place_of(f, r->origin)->next = r->next_offset;
+    if (BUF_COUNT(&f->changes, logged_change) >= CHUNK_CHANGES || f->arena.bytes >= CHUNK_BYTES)
+        hand_over(f, NULL);
+    return true;
+}
+
+void feed_advance(feed *f, uint32_t origin, int64_t next_offset, int64_t witness)
+{
+    if (f->failed || f->intake->closed)
+        return;
+    BUF_PUSH(&f->changes, logged_change) = (logged_change){
+        .offset = next_offset, .next_offset = next_offset, .witness = witness, .origin = origin, .part = RECORD_NONE};
+    place_of(f, origin)->next = next_offset;
+}
+
+void feed_set_end(feed *f, uint32_t origin, int64_t end_offset)
+{
+    reading_place *at = place_of(f, origin);
+    f->ends_moved |= at->end != end_offset;
+    at->end = end_offset;
+}
+
+void feed_set_waiting(feed *f, const char *reason)
+{
+    char *old = f->report.waiting_for;
+    if (reason && old ? strcmp(reason, old) == 0 : reason == old)
+        return;
+    if (reason)
+        log_warn("table %s is waiting: %s", f->reader.table->schema.name, reason);
+    else
+        log_info("table %s is reading", f->reader.table->schema.name);
+    pthread_mutex_lock(&f->intake->lock);
+    f->report.waiting_for = reason ? must_strdup(reason) : NULL;
+    pthread_mutex_unlock(&f->intake->lock);
+    free(old);
+}
+
+void feed_warn(feed *f, const char *warning)
+{
+    log_warn("%s", warning);
+    pthread_mutex_lock(&f->intake->lock);
+    if (BUF_COUNT(&f->report.warnings, char *) < WARNINGS_MAX)
+        BUF_PUSH(&f->report.warnings, char *) = must_strdup(warning);
+    pthread_mutex_unlock(&f->intake->lock);
+}
+
+bool feed_pause(feed *f, int64_t timeout_ms)
+{
+    intake *in = f->intake;
+    if (timeout_ms > 0) {
+        pthread_mutex_lock(&in->lock);
+        for (int64_t until = clock_steady_ms() + timeout_ms; !in->closed && clock_steady_ms() < until;)
+            clock_wait_ms(&in->room, &in->lock, until - clock_steady_ms());
+        pthread_mutex_unlock(&in->lock);
+    }
+    return !in->closed && !f->failed;
+}
+
+decoder *feed_decoder(feed *f)
+{
+    return f->reader.decoder;
+}
+
+void *feed_run(void *self)
+{
+    feed *f = self;
+    intake *in = f->intake;
+    pthread_mutex_lock(&in->lock);
+    while (!f->reader.table->stored && !in->streams_released && !in->closed)
+        pthread_cond_wait(&in->room, &in->lock);
+    pthread_mutex_unlock(&in->lock);
+
+    errinfo err;
+    if (!in->closed && !f->reader.source->run(f->reader.source, f, &err) && !f->failed) {
+        f->error = err;
+        f->failed = true;
+    }
+    if (!in->closed)
+        feed_caught_up(f);
+    if (!in->closed)
+        hand_over(f, f->failed ? &f->report.failed : &f->report.ended);
+    return NULL;
+}
+
+void feed_free(feed *f)
+{
+    for (size_t i = 0; i < BUF_COUNT(&f->report.warnings, char *); i++)
+        free(BUF_ITEMS(&f->report.warnings, char *)[i]);
+    buf_free(&f->report.warnings);
+    buf_free(&f->report.ends);
+    free(f->report.never_seen);
+    free(f->report.waiting_for);
+    buf_free(&f->changes);
+    buf_free(&f->places);
+    arena_free(&f->arena);
+}

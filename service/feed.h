@@ -1,0 +1,58 @@
+/* service/feed.h: what the feeds and the intake share. */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "service/intake.h"
+
+typedef struct {
+    int64_t next, end; /* -1 while unknown. */
+} reading_place;
+
+/* What a feed's thread tells the others. Under the intake's lock. */
+typedef struct {
+    bool caught_up, ended, failed;
+    uint64_t records, left;
+    decoder_counts counts;
+    buf ends; /* The reading_place of each origin. */
+    bool *never_seen;
+    char *waiting_for;
+    buf warnings; /* Of char *. */
+} feed_report;
+
+struct feed {
+    intake *intake;
+    table_reader reader;
+    pthread_t thread;
+    feed_report report;
+    errinfo error; /* Written before `report.failed`. */
+
+    /* Its thread's own. */
+    buf changes;
+    arena arena;
+    buf places; /* The reading_place of each origin. */
+    uint64_t records, bytes;
+    bool failed, ends_moved;
+};
+
+struct intake {
+    inputs *inputs;
+    feed *feeds;
+    size_t feed_count;
+    atomic_bool closed;
+
+    pthread_mutex_t lock;
+    pthread_cond_t news; /* For the pipeline: there may be a batch to take. */
+    pthread_cond_t room; /* For the feeds: the batch was taken, the streams are released, or the intake is closed. */
+    batch filling;
+    int64_t filling_since_ms;
+    bool has_news; /* A source has caught up, ended or failed since the last batch. */
+    bool streams_released;
+};
+
+/* With the lock held. */
+bool intake_is_full(const intake *in);
+bool intake_has_backlog(const intake *in);
+
+void *feed_run(void *self);
+void feed_free(feed *f);

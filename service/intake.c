@@ -1,0 +1,210 @@
+/* service/intake.c: the batch being filled. It is whatever arrived during the previous commit, so no timer delays a
+ * change; only under a backlog, where latency is lost already and larger batches are cheaper, is it left to fill. */
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "service/feed.h"
+
+#define BATCH_CHANGES_MAX 400000
+#define BATCH_BYTES_MAX (48 * MIB)
+#define BACKLOG_RECORDS 20000
+#define FILL_MS_MAX 1000
+
+bool intake_is_full(const intake *in)
+{
+    return BUF_COUNT(&in->filling.changes, logged_change) >= BATCH_CHANGES_MAX || in->filling.bytes >= BATCH_BYTES_MAX;
+}
+
+bool intake_has_backlog(const intake *in)
+{
+    uint64_t left = 0;
+    for (size_t i = 0; i < in->feed_count; i++)
+        left += in->feeds[i].report.ended ? 0 : in->feeds[i].report.left;
+    return left > BACKLOG_RECORDS;
+}
+
+intake *intake_start(const assembly *a, inputs *known)
+{
+    intake *in = must_calloc(1, sizeof *in);
+    in->inputs = known;
+    in->feed_count = a->reader_count;
+    in->feeds = must_calloc(a->reader_count, sizeof(feed));
+    in->has_news = true;
+    pthread_mutex_init(&in->lock, NULL);
+    pthread_cond_init(&in->news, NULL);
+    pthread_cond_init(&in->room, NULL);
+    for (size_t i = 0; i < in->feed_count; i++) {
+        feed *f = &in->feeds[i];
+        f->intake = in;
+        f->reader = a->readers[i];
+        f->report.never_seen = must_calloc(f->reader.table->schema.field_count, sizeof(bool));
+    }
+    for (size_t i = 0; i < in->feed_count; i++) {
+        CHECK(pthread_create(&in->feeds[i].thread, NULL, feed_run, &in->feeds[i]) == 0);
+        pthread_setname_np(in->feeds[i].thread, "source");
+    }
+    return in;
+}
+
+static void batch_clear(batch *b)
+{
+    for (size_t i = 0; i < BUF_COUNT(&b->arenas, arena); i++)
+        arena_free(&BUF_ITEMS(&b->arenas, arena)[i]);
+    b->changes.len = b->arenas.len = b->bytes = 0;
+}
+
+void batch_free(batch *b)
+{
+    batch_clear(b);
+    buf_free(&b->changes);
+    buf_free(&b->arenas);
+}
+
+static void describe_sources(const intake *in, batch *b)
+{
+    b->tables_caught_up = b->all_caught_up = b->ended = true;
+    b->backlog = intake_has_backlog(in);
+    b->failure = NULL;
+    for (const feed *f = in->feeds; f < in->feeds + in->feed_count; f++) {
+        b->tables_caught_up &= f->report.caught_up || !f->reader.table->stored;
+        b->all_caught_up &= f->report.caught_up;
+        b->ended &= f->report.ended;
+        if (f->report.failed && !b->failure)
+            b->failure = &f->error;
+    }
+}
+
+void intake_take(intake *in, batch *b, int64_t timeout_ms)
+{
+    batch_clear(b);
+    int64_t deadline_ms = clock_steady_ms() + timeout_ms;
+    pthread_mutex_lock(&in->lock);
+    while (!in->closed && !in->has_news && !intake_is_full(in)) {
+        if (in->filling.changes.len)
+            deadline_ms = intake_has_backlog(in) ? in->filling_since_ms + FILL_MS_MAX : 0;
+        if (clock_steady_ms() >= deadline_ms)
+            break;
+        clock_wait_ms(&in->news, &in->lock, deadline_ms - clock_steady_ms());
+    }
+    batch taken = in->filling;
+    in->filling = *b;
+    *b = taken;
+    describe_sources(in, b);
+    in->has_news = false;
+    pthread_cond_broadcast(&in->room);
+    pthread_mutex_unlock(&in->lock);
+}
+
+void intake_release_streams(intake *in)
+{
+    pthread_mutex_lock(&in->lock);
+    in->streams_released = true;
+    pthread_cond_broadcast(&in->room);
+    pthread_mutex_unlock(&in->lock);
+}
+
+void intake_close(intake *in)
+{
+    pthread_mutex_lock(&in->lock);
+    in->closed = true;
+    pthread_cond_broadcast(&in->room);
+    pthread_cond_broadcast(&in->news);
+    pthread_mutex_unlock(&in->lock);
+}
+
+void intake_free(intake *in)
+{
+    if (!in)
+        return;
+    intake_close(in);
+    for (size_t i = 0; i < in->feed_count; i++)
+        pthread_join(in->feeds[i].thread, NULL);
+    for (size_t i = 0; i < in->feed_count; i++)
+        feed_free(&in->feeds[i]);
+    batch_free(&in->filling);
+    pthread_mutex_destroy(&in->lock);
+    pthread_cond_destroy(&in->news);
+    pthread_cond_destroy(&in->room);
+    free(in->feeds);
+    free(in);
+}
+
+static const feed *feed_of(const intake *in, const input *at)
+{
+    for (const feed *f = in->feeds; f < in->feeds + in->feed_count; f++)
+        if (strcmp(f->reader.table->schema.name, at->table) == 0)
+            return f;
+    return NULL;
+}
+
+void intake_locate(intake *in, const logged_change *c, errinfo *err)
+{
+    arena a = {0};
+    buf where = {0};
+    input *list;
+    size_t count;
+    inputs_list(in->inputs, &a, &list, &count);
+    const input *at = &list[c->origin];
+    const source *from = feed_of(in, at)->reader.source;
+    from->locate(from, at->topic, at->partition, c->offset, &where);
+    error_locate(err, "table %s, %s", at->table, buf_text(&where));
+    buf_free(&where);
+    arena_free(&a);
+}
+
+intake_progress intake_read_progress(intake *in)
+{
+    intake_progress total = {0};
+    pthread_mutex_lock(&in->lock);
+    for (size_t i = 0; i < in->feed_count; i++) {
+        total.read += in->feeds[i].report.records;
+        total.left += in->feeds[i].report.left;
+    }
+    pthread_mutex_unlock(&in->lock);
+    return total;
+}
+
+static void report_table(const feed *f, arena *a, pipeline_status *out)
+{
+    const feed_report *r = &f->report;
+    const schema *s = &f->reader.table->schema;
+    ARENA_PUSH(a, out->tables, out->table_count) = (table_status){.name = s->name,
+                                                                  .records = r->records,
+                                                                  .skipped_records = r->counts.skipped_records,
+                                                                  .nulled_fields = r->counts.nulled_fields};
+    if (r->waiting_for && !out->waiting_for)
+        out->waiting_for = arena_printf(a, "table %s: %s", s->name, r->waiting_for);
+    for (size_t i = 0; i < BUF_COUNT(&r->warnings, char *); i++)
+        ARENA_PUSH(a, out->warnings, out->warning_count) = arena_text(a, slice_of(BUF_ITEMS(&r->warnings, char *)[i]));
+    for (size_t i = 0; i < s->field_count; i++)
+        if (r->never_seen[i])
+            ARENA_PUSH(a, out->warnings, out->warning_count) = arena_printf(
+                a, "table %s: no record since the start has had the column %s, so it is NULL; check its spelling",
+                s->name, s->fields[i].name);
+}
+
+void intake_read_status(intake *in, arena *a, pipeline_status *out)
+{
+    input *list;
+    size_t count;
+    inputs_list(in->inputs, a, &list, &count);
+    pthread_mutex_lock(&in->lock);
+    for (size_t i = 0; i < in->feed_count; i++)
+        report_table(&in->feeds[i], a, out);
+    for (size_t origin = 0; origin < count; origin++) {
+        const input *at = &list[origin];
+        const feed *f = feed_of(in, at);
+        if (!f)
+            continue;
+        const buf *ends = &f->report.ends;
+        int64_t end = origin < BUF_COUNT(ends, reading_place) ? BUF_ITEMS(ends, reading_place)[origin].end : -1;
+        ARENA_PUSH(a, out->inputs, out->input_count) =
+            (input_status){.table = at->table,
+                           .topic = at->topic,
+                           .partition = at->partition,
+                           .next_offset = at->next_offset,
+                           .end_offset = end < 0 ? end : LARGER(end, at->next_offset),
+                           .timestamp_ms = at->timestamp_ms};
+    }
+    pthread_mutex_unlock(&in->lock);
+}

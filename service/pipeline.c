@@ -1,0 +1,301 @@
+/* service/pipeline.c: the loop that applies batches, and the chores between them. */
+#include <malloc.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "http/server.h"
+#include "join/claims.h"
+#include "service/pipeline_internal.h"
+#include "service/progress.h"
+
+#define IDLE_MS 250
+#define SINK_POLL_MS 5
+#define FINISH_MS 10000
+#define CLASH_MS_MAX 10000
+#define REST_AFTER_MS 3000
+#define RESTS 4
+#define LARGE_BATCH_CHANGES 10000
+#define WINDOW_SLOTS 60
+#define WINDOW_SLOT_MS (HTTP_RESUME_WINDOW_MS / WINDOW_SLOTS)
+
+/* A sink key that two rows share. */
+typedef struct {
+    errinfo report;
+    int64_t since_ms; /* 0 while there is none. */
+} clash_watch;
+
+/* The loop's own. */
+typedef struct {
+    pipeline *pipeline;
+    batch batch;
+    progress progress;
+    clash_watch *clashes; /* By view. */
+    int64_t chores_ms, large_batch_ms;
+    int rests_due;
+    uint64_t window[WINDOW_SLOTS + 1]; /* Where the outbox ended at each of the last moments, oldest first. */
+    int64_t window_ms;
+} loop;
+
+static bool admit(void *context, const view_plan *v, const view_change *change, errinfo *err)
+{
+    const assembly *a = context;
+    for (const view_writer *w = a->writers; w != a->writers + a->writer_count; w++)
+        for (size_t i = 0; w->sink->admit && i < w->view_count; i++)
+            if (w->views[i] == v)
+                return w->sink->admit(w->sink, i, change, err);
+    return true;
+}
+
+pipeline *pipeline_open(assembly *a, state *s, errinfo *err)
+{
+    engine *e = engine_open(a->plan, s, (change_guard){admit, a}, err);
+    if (!e)
+        return NULL;
+    pipeline *p = must_calloc(1, sizeof *p);
+    *p = (pipeline){.assembly = a,
+                    .state = s,
+                    .engine = e,
+                    .publishers = must_calloc(a->writer_count, sizeof(publisher *)),
+                    .tallies = must_calloc(a->job->view_count, sizeof(view_tally))};
+    pthread_mutex_init(&p->lock, NULL);
+    return p;
+}
+
+void pipeline_start(pipeline *p)
+{
+    for (size_t i = 0; i < p->assembly->writer_count; i++)
+        p->publishers[i] = publisher_start(&p->assembly->writers[i], p->state);
+    p->intake = intake_start(p->assembly, engine_inputs(p->engine));
+    p->started = true;
+}
+
+void pipeline_stop(pipeline *p)
+{
+    p->stopping = true;
+    intake_close(p->intake);
+}
+
+void pipeline_close(pipeline *p)
+{
+    if (!p)
+        return;
+    intake_free(p->intake);
+    for (size_t i = 0; i < p->assembly->writer_count; i++)
+        publisher_free(p->publishers[i]);
+    for (size_t i = 0; i < p->assembly->job->view_count; i++)
+        buf_free(&p->tallies[i].widest_key);
+    engine_close(p->engine);
+    pthread_mutex_destroy(&p->lock);
+    free(p->publishers);
+    free(p->tallies);
+    free(p);
+}
+
+/* The sinks together: each figure is that of the one furthest behind. */
+typedef struct {
+    bool started;
+    uint64_t delivered, durable;
+} sink_summary;
+
+static bool survey_sinks(pipeline *p, sink_summary *out, errinfo *err)
+{
+    *out = (sink_summary){true, UINT64_MAX, UINT64_MAX};
+    for (size_t i = 0; i < p->assembly->writer_count; i++) {
+        publisher_report r;
+        publisher_read_report(p->publishers[i], &r);
+        if (r.failed) {
+            *err = r.trouble;
+            return false;
+        }
+        *out = (sink_summary){out->started && r.started, SMALLER(out->delivered, r.delivered),
+                              SMALLER(out->durable, r.durable)};
+    }
+    return true;
+}
+
+/* Waits until every sink has started, since only then does it know what it can admit, and is within `backlog_bytes`
+ * of the outbox's end. Returns early if the job is stopping. */
+static bool await_sinks(pipeline *p, uint64_t backlog_bytes, errinfo *err)
+{
+    for (sink_summary sinks; survey_sinks(p, &sinks, err); usleep(SINK_POLL_MS * 1000)) {
+        uint64_t end = outbox_end(state_outbox(p->state)).position;
+        if (p->stopping || (sinks.started && end - SMALLER(end, sinks.delivered) <= backlog_bytes))
+            return true;
+    }
+    return false;
+}
+
+static bool release_outbox(loop *l, int64_t now_ms, errinfo *err)
+{
+    outbox *changes = state_outbox(l->pipeline->state);
+    uint64_t end = outbox_end(changes).position;
+    if (now_ms - l->window_ms >= WINDOW_SLOT_MS) {
+        memmove(l->window, l->window + 1, WINDOW_SLOTS * sizeof *l->window);
+        l->window[WINDOW_SLOTS] = end;
+        l->window_ms = now_ms;
+    }
+    uint64_t resumable = LARGER(l->window[0], end - SMALLER(end, HTTP_RESUME_WINDOW_BYTES));
+    sink_summary sinks;
+    if (!survey_sinks(l->pipeline, &sinks, err))
+        return false;
+    outbox_release(changes, SMALLER(sinks.durable, resumable));
+    return true;
+}
+
+/* Rows can share a sink key briefly, since partitions are read in no order. A clash that lasts is a wrong key. */
+static bool watch_clashes(loop *l, int64_t now_ms, errinfo *err)
+{
+    pipeline *p = l->pipeline;
+    const plan *planned = p->assembly->plan;
+    for (size_t i = 0; i < planned->job->view_count; i++) {
+        if (!planned->views[i].rivals)
+            continue;
+        snapshot *snap = snapshot_open(p->state, err);
+        if (!snap)
+            return false;
+        bool clashes = claims_clash(&planned->views[i], snap, err);
+        snapshot_close(snap);
+        clash_watch *watch = &l->clashes[i];
+        bool is_new = clashes && (!watch->since_ms || strcmp(watch->report.cause, err->cause) != 0);
+        if (is_new) {
+            watch->report = *err;
+            log_warn("%s", err->cause);
+        }
+        if (!clashes || is_new || !p->caught_up || l->batch.backlog)
+            watch->since_ms = clashes ? now_ms : 0;
+        if (clashes && (now_ms - watch->since_ms >= CLASH_MS_MAX || l->batch.ended))
+            return false;
+    }
+    return true;
+}
+
+/* Two batches take turns, so it takes a few calls to meet both. */
+static void rest(loop *l, int64_t now_ms)
+{
+    if (l->rests_due == 0 || now_ms - l->large_batch_ms < REST_AFTER_MS)
+        return;
+    l->rests_due--;
+    batch_free(&l->batch);
+    engine_rest(l->pipeline->engine);
+    malloc_trim(0);
+}
+
+static bool do_chores(loop *l, errinfo *err)
+{
+    int64_t now_ms = clock_steady_ms();
+    progress_update(&l->progress, intake_read_progress(l->pipeline->intake), l->batch.backlog || !l->pipeline->caught_up);
+    if (now_ms - l->chores_ms < IDLE_MS && !l->batch.ended)
+        return true;
+    l->chores_ms = now_ms;
+    rest(l, now_ms);
+    return release_outbox(l, now_ms, err) && watch_clashes(l, now_ms, err);
+}
+
+static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)
+{
+    pipeline *p = l->pipeline;
+    pthread_mutex_lock(&p->lock);
+    histogram_add(&p->commit_latency, clock_steady_us() - began_us);
+    for (size_t i = 0; i < p->assembly->job->view_count; i++) {
+        const view_tally *latest = engine_tally(p->engine, i);
+        view_tally *shown = &p->tallies[i];
+        shown->changes = latest->changes;
+        shown->widest = latest->widest;
+        shown->widest_key.len = 0;
+        buf_add(&shown->widest_key, buf_slice(&latest->widest_key));
+    }
+    pthread_mutex_unlock(&p->lock);
+    if (BUF_COUNT(&l->batch.changes, logged_change) >= LARGE_BATCH_CHANGES ||
+        outbox_end(state_outbox(p->state)).position - outbox_before >= MIB) {
+        l->large_batch_ms = clock_steady_ms();
+        l->rests_due = RESTS;
+    }
+}
+
+static bool apply_batch(loop *l, bool *committed, errinfo *err)
+{
+    pipeline *p = l->pipeline;
+    const batch *b = &l->batch;
+    size_t count = BUF_COUNT(&b->changes, logged_change);
+    bool ends_load = b->tables_caught_up && !engine_loaded(p->engine) && !b->failure;
+    *committed = count || ends_load;
+    if (!*committed)
+        return true;
+    if ((engine_loaded(p->engine) || ends_load) && !await_sinks(p, OUTBOX_FULL_BYTES, err))
+        return false;
+    if (p->stopping)
+        return true;
+
+    int64_t began_us = clock_steady_us();
+    uint64_t outbox_before = outbox_end(state_outbox(p->state)).position;
+    const logged_change *culprit;
+    if (!engine_apply(p->engine, BUF_ITEMS(&b->changes, logged_change), count, p->caught_up && !b->backlog, &culprit,
+                      err)) {
+        if (culprit)
+            intake_locate(p->intake, culprit, err);
+        return false;
+    }
+    if (ends_load && !engine_finish_load(p->engine, err))
+        return false;
+    note_commit(l, began_us, outbox_before);
+    return true;
+}
+
+static void follow_sources(loop *l)
+{
+    pipeline *p = l->pipeline;
+    if (l->batch.tables_caught_up && !p->caught_up)
+        intake_release_streams(p->intake);
+    if (l->batch.all_caught_up && !p->caught_up) {
+        p->ready_position = outbox_end(state_outbox(p->state)).position;
+        p->caught_up = true;
+    }
+}
+
+static bool apply_batches(loop *l, void (*notify)(void *context), void *context, errinfo *err)
+{
+    pipeline *p = l->pipeline;
+    while (!p->stopping) {
+        intake_take(p->intake, &l->batch, IDLE_MS);
+        bool committed, was_caught_up = p->caught_up;
+        if (!apply_batch(l, &committed, err))
+            return false;
+        if (p->stopping)
+            break;
+        if (l->batch.failure) {
+            *err = *l->batch.failure;
+            return false;
+        }
+        follow_sources(l);
+        if (committed || p->caught_up != was_caught_up)
+            notify(context);
+        if (!do_chores(l, err))
+            return false;
+        for (size_t i = 0; l->batch.ended && i < p->assembly->writer_count; i++)
+            publisher_input_ended(p->publishers[i]);
+        if (l->batch.ended && p->assembly->job->batch)
+            return await_sinks(p, 0, err);
+    }
+    return true;
+}
+
+bool pipeline_run(pipeline *p, void (*notify)(void *context), void *context, errinfo *err)
+{
+    const job *j = p->assembly->job;
+    loop l = {.pipeline = p,
+              .progress = {.in_place = j->batch && isatty(STDERR_FILENO), .began_ms = clock_steady_ms()},
+              .clashes = must_calloc(j->view_count, sizeof(clash_watch))};
+    bool ok = apply_batches(&l, notify, context, err);
+    batch_free(&l.batch);
+    free(l.clashes);
+
+    intake_close(p->intake);
+    for (size_t i = 0; i < p->assembly->writer_count; i++)
+        publisher_finish(p->publishers[i], clock_steady_ms() + FINISH_MS);
+    for (size_t i = 0; i < p->assembly->writer_count; i++)
+        publisher_join(p->publishers[i]);
+    sink_summary sinks;
+    return ok && survey_sinks(p, &sinks, err);
+}

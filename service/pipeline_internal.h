@@ -1,0 +1,27 @@
+/* service/pipeline_internal.h: what the pipeline's loop and its status share. */
+#pragma once
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "join/engine.h"
+#include "service/intake.h"
+#include "service/pipeline.h"
+#include "service/publisher.h"
+
+#define OUTBOX_FULL_BYTES (2048 * MIB)
+
+struct pipeline {
+    assembly *assembly;
+    state *state;
+    engine *engine;
+    intake *intake;
+    publisher **publishers; /* One for each of the assembly's writers. */
+    atomic_bool started, stopping;
+
+    /* Written by the pipeline thread. */
+    _Atomic uint64_t ready_position; /* Where the outbox ended when `caught_up` was set. */
+    atomic_bool caught_up;
+    pthread_mutex_t lock; /* For the rest. */
+    histogram commit_latency;
+    view_tally *tallies;
+};

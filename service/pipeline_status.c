@@ -1,0 +1,114 @@
+/* service/pipeline_status.c: gathering the status from the parts of a pipeline. HTTP threads. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "join/claims.h"
+#include "join/toast.h"
+#include "service/pipeline_internal.h"
+
+#define HOT_KEY_ROWS_MIN 2
+
+static void report_sinks(pipeline *p, arena *a, pipeline_status *out)
+{
+    uint64_t end = outbox_end(state_outbox(p->state)).position;
+    out->outbox_bytes = end - SMALLER(end, outbox_start(state_outbox(p->state)).position);
+    const char *behind = NULL;
+    for (size_t i = 0; i < p->assembly->writer_count; i++) {
+        publisher_report r;
+        publisher_read_report(p->publishers[i], &r);
+        const char *name = p->assembly->writers[i].sink->name;
+        uint64_t backlog = end - SMALLER(end, r.delivered);
+        ARENA_PUSH(a, out->sinks, out->sink_count) = (sink_status){name, r.changes, r.version, backlog};
+        histogram_merge(&out->publish_latency, &r.latency);
+        if (r.trouble.cause[0] && !out->waiting_for)
+            out->waiting_for = arena_text(a, slice_of(r.trouble.cause));
+        if (!r.started)
+            behind = arena_printf(a, "sink %s is starting", name);
+        else if (p->caught_up && r.delivered < p->ready_position)
+            behind = arena_printf(a, "sink %s is publishing the input that existed at start", name);
+        if (r.started && backlog >= OUTBOX_FULL_BYTES)
+            ARENA_PUSH(a, out->warnings, out->warning_count) =
+                arena_printf(a, "the outbox is full, so input waits for sink %s", name);
+    }
+    out->waiting_for = out->waiting_for ? out->waiting_for : behind;
+}
+
+static int hottest_first(const void *left, const void *right)
+{
+    const hot_key *a = left, *b = right;
+    return (a->rows < b->rows) - (a->rows > b->rows);
+}
+
+static void report_views(pipeline *p, arena *a, pipeline_status *out)
+{
+    const job *j = p->assembly->job;
+    pthread_mutex_lock(&p->lock);
+    out->commit_latency = p->commit_latency;
+    out->commits = p->commit_latency.count;
+    for (size_t i = 0; i < j->view_count; i++) {
+        const view_tally *t = &p->tallies[i];
+        const char *name = j->views[i].schema.name;
+        ARENA_PUSH(a, out->views, out->view_count) = (view_status){name, t->changes};
+        if (t->widest >= HOT_KEY_ROWS_MIN)
+            ARENA_PUSH(a, out->hot_keys, out->hot_key_count) =
+                (hot_key){name, arena_text(a, buf_slice(&t->widest_key)), t->widest};
+    }
+    pthread_mutex_unlock(&p->lock);
+    if (out->hot_key_count)
+        qsort(out->hot_keys, out->hot_key_count, sizeof *out->hot_keys, hottest_first);
+}
+
+static void report_stored(pipeline *p, snapshot *snap, arena *a, pipeline_status *out)
+{
+    const plan *planned = p->assembly->plan;
+    table_status *status = out->tables;
+    buf text = {0};
+    for (const table_plan *t = planned->tables; t < planned->tables + planned->job->table_count; t++) {
+        if (!t->table->is_source)
+            continue;
+        status->rows = (uint64_t)snapshot_counter(snap, t->row_counter);
+        status++->held_rows = (uint64_t)snapshot_counter(snap, t->held_counter);
+        text.len = 0;
+        if (toast_describe_held(t, snap, &text))
+            ARENA_PUSH(a, out->warnings, out->warning_count) = arena_text(a, buf_slice(&text));
+    }
+    buf_free(&text);
+    errinfo clash;
+    for (size_t i = 0; i < planned->job->view_count; i++)
+        if (claims_clash(&planned->views[i], snap, &clash))
+            ARENA_PUSH(a, out->warnings, out->warning_count) = arena_text(a, slice_of(clash.cause));
+}
+
+static void read_status(void *context, arena *a, pipeline_status *out)
+{
+    pipeline *p = context;
+    *out = (pipeline_status){.state_bytes = state_size_bytes(p->state)};
+    if (!p->started) {
+        out->waiting_for = "starting";
+        return;
+    }
+    bool caught_up = p->caught_up;
+    intake_read_status(p->intake, a, out);
+    report_sinks(p, a, out);
+    report_views(p, a, out);
+    errinfo err;
+    snapshot *snap = snapshot_open(p->state, &err);
+    if (snap)
+        report_stored(p, snap, a, out);
+    snapshot_close(snap);
+    if (!caught_up && !out->waiting_for) {
+        intake_progress progress = intake_read_progress(p->intake);
+        out->waiting_for = arena_printf(a, "applying the input that existed at start: %" PRIu64 " of %" PRIu64 " records read",
+                                        progress.read, progress.read + progress.left);
+    }
+}
+
+static bool is_caught_up(void *context)
+{
+    return ((pipeline *)context)->caught_up;
+}
+
+status_source pipeline_status_source(pipeline *p)
+{
+    return (status_source){read_status, is_caught_up, p};
+}

@@ -1,0 +1,27 @@
+/* service/publisher.h: a thread that carries the outbox to one sink. Its functions may be called from any thread. */
+#pragma once
+#include "base/histogram.h"
+#include "service/assembly.h"
+
+typedef struct publisher publisher;
+
+typedef struct {
+    bool started, failed;
+    uint64_t delivered; /* The outbox position up to which the sink has committed, */
+    uint64_t durable;   /* and up to which it will never need the outbox again. */
+    uint64_t changes, version;
+    histogram latency;
+    errinfo trouble; /* Why it failed, or is waiting. The cause is empty when all is well. */
+} publisher_report;
+
+publisher *publisher_start(const view_writer *w, state *s);
+void publisher_read_report(publisher *p, publisher_report *out);
+
+/* Nothing more will be added to the outbox, since the input has ended. */
+void publisher_input_ended(publisher *p);
+
+/* Delivers what is in the outbox and stops; at `deadline_ms` on the steady clock it stops wherever it is. */
+void publisher_finish(publisher *p, int64_t deadline_ms);
+
+void publisher_join(publisher *p);
+void publisher_free(publisher *p); /* Once joined. */
