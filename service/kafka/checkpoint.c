@@ -77,6 +77,7 @@ static bool decode(slice text, checkpoint *out)
               get_text(object, "transactional_id", out->transactional_id, sizeof out->transactional_id) &&
               get_number(object, "position", &out->mark.position) && get_number(object, "hash", &out->mark.hash) &&
               get_number(object, "version", &out->version);
+    out->batch = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, "batch"));
     cJSON_Delete(object);
     return ok;
 }
@@ -170,6 +171,7 @@ bool checkpoint_encode(const checkpoint *point, state *s, buf *out, errinfo *err
     add_number(object, "position", point->mark.position);
     add_number(object, "hash", point->mark.hash);
     add_number(object, "version", point->version);
+    cJSON_AddBoolToObject(object, "batch", point->batch);
     add_inputs(object, snap);
     snapshot_close(snap);
 

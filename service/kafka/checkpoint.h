@@ -14,6 +14,7 @@ typedef struct {
     char transactional_id[512];
     outbox_mark mark;
     uint64_t version;
+    bool batch; /* Its state ends with its process, so nothing ever goes on from it. */
 } checkpoint;
 
 const char *checkpoint_topic_name(const char *job_name, arena *a);

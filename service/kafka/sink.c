@@ -78,6 +78,10 @@ static bool judge_checkpoint(kafka_sink *k, bool fenced, checkpoint *latest, err
     if (k->claimed && strcmp(latest->incarnation, k->committed.incarnation) != 0)
         return fail(err, ERR_FATAL, "Run one instance of a job at a time.",
                     "another instance has taken over this job: the latest claim in topic \"%s\" is not ours", topic);
+    if (latest->batch && !k->claimed && k->note.len == 0) {
+        latest->mark = (outbox_mark){0};
+        return true;
+    }
     if (strcmp(latest->state_id, state_id(k->state)) != 0)
         return fail(err, ERR_FATAL,
                     "If another job has this name, choose a new one with --name. If this job's state is elsewhere, "
@@ -290,6 +294,7 @@ sink *kafka_sink_new(const run_context *run, const view_plan *const *views, size
     k->outputs = ARENA_NEW(&k->arena, kafka_output, count);
     k->topics = ARENA_NEW(&k->arena, const char *, count + 1);
     k->output_count = count;
+    k->committed.batch = run->job->batch;
     checkpoint_draw_incarnation(&k->committed);
     if (take_options(k, run, views, err))
         return &k->base;

@@ -1,0 +1,182 @@
+/* service/kafka/sample.c: reading the ends of a topic's partitions, and finding a table's key there. */
+#include "service/kafka/sample.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "service/kafka/scan.h"
+
+#define SAMPLE_RECORDS 1000
+#define SAMPLE_BYTES (64 * MIB)
+#define RANGE_OFFSETS 250
+#define CONNECT_PATIENCE_MS 5000
+#define KEY_PATIENCE_MS 60000
+#define RETRY_US 200000
+
+typedef struct {
+    arena *arena;
+    const char *topic;
+    record *records;
+    size_t count, bytes;
+} sample;
+
+static bool wants_more(const sample *s)
+{
+    return s->count < SAMPLE_RECORDS && s->bytes < SAMPLE_BYTES;
+}
+
+static slice copy_part(sample *s, const void *bytes, size_t len)
+{
+    s->bytes += len;
+    return bytes ? arena_copy(s->arena, (slice){bytes, len}) : NO_SLICE;
+}
+
+static bool keep(void *context, const rd_kafka_message_t *m)
+{
+    sample *s = context;
+    record r = {.topic = s->topic, .partition = m->partition, .offset = m->offset, .next_offset = m->offset + 1};
+    r.key = copy_part(s, m->key, m->key_len);
+    r.value = copy_part(s, m->payload, m->len);
+    ARENA_PUSH(s->arena, s->records, s->count) = r;
+    return wants_more(s);
+}
+
+/* The newest records have today's columns. They may all be deletes, so the oldest come next. */
+static bool read_ends(kafka_client *c, sample *s, int32_t partition_count, errinfo *err)
+{
+    int64_t *first = ARENA_NEW(s->arena, int64_t, (size_t)partition_count);
+    int64_t *end = ARENA_NEW(s->arena, int64_t, (size_t)partition_count);
+    if (!kafka_find_offsets(c, s->topic, partition_count, RD_KAFKA_OFFSET_BEGINNING, first, err) ||
+        !kafka_find_offsets(c, s->topic, partition_count, RD_KAFKA_OFFSET_END, end, err))
+        return false;
+    for (int32_t i = 0; i < partition_count && wants_more(s); i++) {
+        int64_t tail = LARGER(first[i], end[i] - RANGE_OFFSETS);
+        if (!kafka_read_range(c, s->topic, i, tail, end[i], keep, s, err) ||
+            !kafka_read_range(c, s->topic, i, first[i], SMALLER(tail, first[i] + RANGE_OFFSETS), keep, s, err))
+            return false;
+    }
+    return true;
+}
+
+static kafka_client *connect_patiently(const kafka_properties *p, errinfo *err)
+{
+    kafka_client *c = kafka_client_open(p, KAFKA_RANGE_READER, NULL, err);
+    if (c)
+        c->timeout_ms = CONNECT_PATIENCE_MS;
+    return c;
+}
+
+static bool refuse_missing(kafka_client *c, const char *topic, arena *a, errinfo *err)
+{
+    kafka_topic_size *topics;
+    size_t count;
+    if (!kafka_list_topics(c, a, &topics, &count, err))
+        return false;
+    suggestion nearest = {.wrong = slice_of(topic)};
+    const char *suffix = arena_printf(a, ".%s", topic), *qualified = NULL;
+    for (const kafka_topic_size *t = topics; t < topics + count; t++) {
+        suggestion_offer(&nearest, t->name);
+        if (strlen(t->name) > strlen(suffix) && strcasecmp(t->name + strlen(t->name) - strlen(suffix), suffix) == 0)
+            qualified = t->name;
+    }
+    error_set(err, ERR_RETRY, (place){0}, "Debezium names a table's topic PREFIX.SCHEMA.TABLE.",
+              "topic \"%s\" does not exist", topic);
+    if (qualified || nearest.best)
+        error_set_remedy(err, "Did you mean \"%s\"?", qualified ? qualified : nearest.best);
+    return false;
+}
+
+bool kafka_sample(const kafka_properties *p, const char *topic, arena *a, record **records, size_t *count, errinfo *err)
+{
+    kafka_client *c = connect_patiently(p, err);
+    sample s = {.arena = a, .topic = topic};
+    int32_t partition_count;
+    bool ok = c && kafka_count_partitions(c, topic, &partition_count, err) &&
+              (partition_count > 0 ? read_ends(c, &s, partition_count, err) : refuse_missing(c, topic, a, err));
+    kafka_client_close(c);
+    *records = s.records;
+    *count = s.count;
+    return ok;
+}
+
+/* From the first of the table's topics that has any. */
+static bool sample_table(kafka_client *c, const kafka_scan *scan, sample *s, errinfo *err)
+{
+    kafka_topic_size *topics;
+    size_t count;
+    if (!kafka_scan_find_topics(scan, c, s->arena, &topics, &count, err))
+        return false;
+    for (size_t i = 0; i < count && s->count == 0; i++) {
+        s->topic = topics[i].name;
+        if (!read_ends(c, s, topics[i].partition_count, err))
+            return false;
+    }
+    return s->count > 0 || fail(err, ERR_RETRY, "", "topic \"%s\" has no records yet", s->topic);
+}
+
+static bool await_sample(const table *t, const kafka_properties *p, const kafka_scan *scan, sample *s, errinfo *err)
+{
+    kafka_client *c = connect_patiently(p, err);
+    bool ok = false, told = false;
+    for (int64_t deadline_ms = clock_steady_ms() + KEY_PATIENCE_MS; c; usleep(RETRY_US)) {
+        ok = sample_table(c, scan, s, err);
+        if (ok || clock_steady_ms() > deadline_ms)
+            break;
+        if (!told)
+            log_warn("table %s declares no key, and is waiting for its topic to show one: %s", t->schema.name,
+                     err->cause);
+        told = true;
+    }
+    kafka_client_close(c);
+    if (c && !ok)
+        return fail(err, ERR_FATAL, "Declare its PRIMARY KEY (...) NOT ENFORCED; then the job starts without looking.",
+                    "table %s declares no key, and its topic does not show one: %s", t->schema.name, err->cause);
+    return ok;
+}
+
+static bool names_of_key(slice key, arena *a, const char ***names, size_t *count)
+{
+    json_scanner s = json_scan(key);
+    json_value name, member;
+    *count = 0;
+    if (json_enter(&s, '{'))
+        while (json_next_member(&s, &name) && json_read(&s, &member)) {
+            if (slice_equal(name.text, SLICE("payload")) && member.kind == JSON_OBJECT)
+                return names_of_key(member.text, a, names, count);
+            ARENA_PUSH(a, *names, *count) = arena_text(a, json_text(&name, a));
+        }
+    return *count > 0;
+}
+
+static bool key_of_sample(const table *t, const sample *s, arena *a, const char ***names, size_t *count, errinfo *err)
+{
+    for (size_t i = 0; i < s->count; i++)
+        if (names_of_key(s->records[i].key, a, names, count))
+            return true;
+    return fail_at(err, t->at, "Declare its PRIMARY KEY (...) NOT ENFORCED.",
+                   "table %s declares no key, and the records of topic \"%s\" have no keys that name columns",
+                   t->schema.name, s->topic);
+}
+
+bool kafka_find_key(void *context, const table *t, arena *a, const char ***names, size_t *count, errinfo *err)
+{
+    (void)context;
+    const char *connector = "";
+    options_text(t->options, "", "connector", &connector);
+    if (strcasecmp(connector, "kafka") != 0)
+        return fail_at(err, t->at, "Declare its PRIMARY KEY (...) NOT ENFORCED.",
+                       "table %s declares no key, and only a Kafka topic can show one", t->schema.name);
+    arena scratch = {0};
+    kafka_properties properties = {0};
+    kafka_scan scan = {0};
+    sample s = {.arena = &scratch};
+    bool ok = kafka_scan_take_topics(&scan, t->options, err) && kafka_properties_take(&properties, t->options, err) &&
+              await_sample(t, &properties, &scan, &s, err) && key_of_sample(t, &s, a, names, count, err);
+    kafka_scan_free(&scan);
+    kafka_properties_free(&properties);
+    arena_free(&scratch);
+    return ok;
+}
