@@ -2,13 +2,13 @@
 #include "http/access.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <netdb.h>
 #include <nettle/memops.h>
 #include <nettle/sha2.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+
+#include "base/file.h"
 
 #define SETTINGS_FILE_BYTES_MAX (256 * KIB)
 #define BLANKS " \t\r\n"
@@ -68,21 +68,18 @@ static bool load_address(access_rules *rules, const char *text, errinfo *err)
 /* Without a byte-order mark. NULL on failure. */
 static char *read_text_file(access_rules *rules, const char *flag, const char *path, errinfo *err)
 {
-    FILE *file = fopen(path, "re");
-    char *text = arena_alloc(&rules->arena, SETTINGS_FILE_BYTES_MAX + 1);
-    size_t len = file ? fread(text, 1, SETTINGS_FILE_BYTES_MAX, file) : 0;
-    const char *problem = !file || ferror(file) ? strerror(errno) : feof(file) ? NULL : "it is larger than 256 KiB";
-    if (file)
-        fclose(file);
-    if (!problem && memchr(text, 0, len))
-        problem = "it is not UTF-8 text";
-    if (problem) {
-        error_set(err, ERR_USAGE, (place){0}, "Check the file and who may read it.", "could not read %s \"%s\": %s",
-                  flag, path, problem);
-        return NULL;
+    buf contents = {0};
+    bool ok = file_read(path, SETTINGS_FILE_BYTES_MAX, &contents, err);
+    slice text = buf_slice(&contents), mark = SLICE("\xEF\xBB\xBF");
+    if (ok && memchr(text.ptr, 0, text.len))
+        ok = fail(err, ERR_USAGE, "Save it as UTF-8.", "\"%s\" is not UTF-8 text", path);
+    char *copy = ok ? arena_text(&rules->arena, slice_from(text, slice_starts_with(text, mark) ? mark.len : 0)) : NULL;
+    buf_free(&contents);
+    if (!ok) {
+        err->kind = ERR_USAGE;
+        error_locate(err, "%s", flag);
     }
-    text[len] = '\0';
-    return text + (slice_starts_with((slice){text, len}, SLICE("\xEF\xBB\xBF")) ? 3 : 0);
+    return copy;
 }
 
 /* One token a line, so that a new one can be brought in before the old one goes. */

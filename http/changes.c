@@ -57,9 +57,9 @@ static bool is_kept(const site *s, outbox_mark mark)
 {
     errinfo ignored;
     outbox_reader *reader = outbox_reader_open(state_outbox(s->state), mark, &ignored);
-    if (reader)
-        outbox_reader_close(reader);
-    return reader != NULL;
+    bool kept = reader != NULL;
+    outbox_reader_close(reader);
+    return kept;
 }
 
 static bool subscribe(request *r, errinfo *err)

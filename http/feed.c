@@ -74,8 +74,7 @@ static subscriber *subscriber_at(const buf *list, size_t index)
 
 static void close_reader(outbox_reader **reader)
 {
-    if (*reader)
-        outbox_reader_close(*reader);
+    outbox_reader_close(*reader);
     *reader = NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "http/routes.h"
 #include "http/views.h"
 #include "http/workers.h"
+#include "state/txn.h"
 
 typedef struct {
     size_t stored_rows, bytes;
@@ -198,9 +199,10 @@ static bool quick_count(request *r, errinfo *err)
     reading from;
     if (!reading_open(r->site, &from, err))
         return false;
-    bool ok = true, done = p->query.filter_count == 0 && snapshot_head(from.snapshot)->loaded;
+    bool ok, done = p->query.filter_count == 0 && snapshot_head(from.snapshot)->loaded;
     if (done) {
         c.count = (size_t)snapshot_counter(from.snapshot, r->view->plan->row_counter);
+        ok = snapshot_check(from.snapshot, err);
     } else {
         buf next = {0};
         page wanted = {.limit = SIZE_MAX, .budget = quick_allowance.stored_rows, .next = &next};

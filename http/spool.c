@@ -1,11 +1,11 @@
 /* http/spool.c: the queue. The file is read and written outside the lock; only the writer opens or closes it. */
 #include "http/spool.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 #define MEMORY_BYTES_MAX (512 * KIB)
 #define FREE_STEP_BYTES (32 * MIB)
@@ -32,23 +32,6 @@ void spool_clear(spool *s)
     s->memory_read = 0;
 }
 
-static bool file_failed(const spool *s, errinfo *err)
-{
-    return fail(err, ERR_RETRY, "Check the state's disk, and try again.", "could not spool a reply in \"%s\": %s",
-                s->space->dir, strerror(errno));
-}
-
-static bool open_file(spool *s, errinfo *err)
-{
-    buf path = {0};
-    buf_printf(&path, "%s/reply-XXXXXX", s->space->dir);
-    buf_text(&path);
-    s->file = mkostemp(path.ptr, O_CLOEXEC);
-    bool ok = (s->file >= 0 && unlink(path.ptr) == 0) || file_failed(s, err);
-    buf_free(&path);
-    return ok;
-}
-
 /* Gives back the disk under what has been read, so that the cap is on a client's lag and not on the reply's size. */
 static void free_read_part(spool *s, size_t read)
 {
@@ -63,23 +46,19 @@ static void free_read_part(spool *s, size_t read)
 static bool write_file(spool *s, slice bytes, errinfo *err)
 {
     struct statvfs disk;
-    if (s->file < 0 && !open_file(s, err))
+    if (s->file < 0 && (s->file = file_open_unnamed(s->space->dir, err)) < 0)
         return false;
     if (fstatvfs(s->file, &disk) != 0)
-        return file_failed(s, err);
+        return fail_file(err, "measure", s->space->dir);
     if (atomic_load(&s->space->bytes) + bytes.len > SMALLER(SPOOL_BYTES_MAX, disk.f_bavail * disk.f_frsize))
         return fail(err, ERR_RETRY, "Read faster, ask for fewer rows, or page with a cursor.",
                     "replies that clients have not yet read fill the space allowed for them");
-    while (bytes.len) {
-        ssize_t written = write(s->file, bytes.ptr, bytes.len);
-        if (written < 0)
-            return file_failed(s, err);
-        bytes = slice_from(bytes, (size_t)written);
-        atomic_fetch_add(&s->space->bytes, (size_t)written);
-        pthread_mutex_lock(&s->lock);
-        s->file_written += (size_t)written;
-        pthread_mutex_unlock(&s->lock);
-    }
+    if (!file_write(s->file, bytes, s->space->dir, err))
+        return false;
+    atomic_fetch_add(&s->space->bytes, bytes.len);
+    pthread_mutex_lock(&s->lock);
+    s->file_written += bytes.len;
+    pthread_mutex_unlock(&s->lock);
     return true;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
 void spool_init(spool *s, spool_space *space);
 void spool_clear(spool *s); /* Frees everything, once both threads are done. The spool can be used again. */
 
+/* After a failure, write no more. */
 MUST_USE bool spool_write(spool *s, slice bytes, errinfo *err);
 
 /* 0 if there is nothing now; -1 if the file cannot be read. */

@@ -4,6 +4,7 @@
 #include "base/key.h"
 #include "http/document.h"
 #include "http/routes.h"
+#include "state/txn.h"
 
 served_view *views_prepare(const plan *p, arena *a)
 {
@@ -144,6 +145,7 @@ bool serve_views(request *r, errinfo *err)
         write_view(&r->site->views[i], from.snapshot, &r->arena, &r->out);
     buf_add_char(&r->out, ']');
     reading_end_document(&from, &r->out);
+    bool ok = snapshot_check(from.snapshot, err);
     snapshot_close(from.snapshot);
-    return true;
+    return ok;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "http/bell.h"
+#include "state/txn.h"
 
 typedef struct {
     request *request;
@@ -33,12 +34,9 @@ static bool read_progress(site *s, arena *a, progress *out, errinfo *err)
         return false;
     out->head = *snapshot_head(snap);
     snapshot_inputs(snap, a, &out->inputs, &out->input_count);
-    for (input *in = out->inputs; in != out->inputs + out->input_count; in++) {
-        in->table = arena_text(a, slice_of(in->table));
-        in->topic = arena_text(a, slice_of(in->topic));
-    }
+    bool ok = snapshot_check(snap, err);
     snapshot_close(snap);
-    return true;
+    return ok;
 }
 
 /* The least advanced input of that name and partition: several tables may read one topic. NULL if there is none. */

@@ -56,28 +56,9 @@ bool read_plan_matches(const read_plan *p, slice row)
     return true;
 }
 
-static bool rejects_null(const read_query *q, size_t column)
+static bool is_fixing(const filter *f)
 {
-    for (size_t i = 0; i < q->filter_count; i++)
-        if (q->filters[i].column == column && q->filters[i].test != FILTER_NULL)
-            return true;
-    return false;
-}
-
-static leaf_set padded_leaves(const node *n)
-{
-    if (n->kind == NODE_SCAN)
-        return 0;
-    if (n->kind == NODE_FULL)
-        return n->leaves;
-    return padded_leaves(n->left) | (n->kind == NODE_INNER ? padded_leaves(n->right) : n->right->leaves);
-}
-
-/* Whether the column equals a key part in every row that passes. Padding can make it NULL where the part is not. */
-static bool mirrors(const read_query *q, const bool *part, size_t column)
-{
-    const view *v = q->view->view;
-    return part[column] && (rejects_null(q, column) || !(v->columns[column]->leaves & padded_leaves(v->root)));
+    return f->test == FILTER_IN || f->test == FILTER_NULL;
 }
 
 static size_t choice_count(const filter *f)
@@ -90,7 +71,7 @@ static const filter *fixing_filter(const read_query *q, const bool *part)
 {
     const filter *best = NULL;
     for (const filter *f = q->filters; f != q->filters + q->filter_count; f++) {
-        bool fixes = f->test == FILTER_IN ? part[f->column] : f->test == FILTER_NULL && mirrors(q, part, f->column);
+        bool fixes = part[f->column] && is_fixing(f);
         if (fixes && (!best || choice_count(f) < choice_count(best)))
             best = f;
     }
@@ -105,7 +86,7 @@ static bool is_bound(const filter *f)
 static bool is_constant(const read_query *q, size_t column)
 {
     for (const filter *f = q->filters; f != q->filters + q->filter_count; f++)
-        if (f->column == column && (f->test == FILTER_IN || f->test == FILTER_NULL) && choice_count(f) == 1)
+        if (f->column == column && is_fixing(f) && choice_count(f) == 1)
             return true;
     return false;
 }
@@ -129,7 +110,7 @@ static bool fit_order(const read_query *q, fit *f)
             continue;
         if (part == part_count)
             return !first && f->entry->unique && f->entry->to_one; /* No two rows tie on such a key. */
-        for (; part < part_count && !mirrors(q, f->entry->part_columns[part], by->column); part++) {
+        for (; part < part_count && !f->entry->part_columns[part][by->column]; part++) {
             const filter *fixing = fixing_filter(q, f->entry->part_columns[part]);
             if (!fixing || choice_count(fixing) > 1)
                 return false;
