@@ -26,7 +26,8 @@ struct record {
     int64_t timestamp_ms;        /* 0 is unknown. */
     /* Gives the header at `index`, or false past the last. Costly, so asked only when needed. May be NULL. */
     bool (*header_at)(const record *r, size_t index, header *out);
-    void *handle; /* The connector's own, for header_at. */
+    void *handle;   /* The connector's own, for header_at. */
+    slice path_row; /* An encoded row of the columns given to decoder_use_path, in that order. */
 };
 
 /* A schema registry, supplied by the service. `open` takes its options; the other two may wait for the network, and
@@ -45,6 +46,9 @@ typedef struct decoder decoder;
 decoder *decoder_new(const schema *table_schema, options *o, carrier via, const registry_client *client, errinfo *err);
 void decoder_free(decoder *d);
 
+/* Before the first record: these columns are not in the records, but in a file's path. */
+void decoder_use_path(decoder *d, const size_t *columns, size_t count);
+
 #define DECODED_CHANGES_MAX 2 /* An update that changes the key is a delete and an upsert. */
 
 /* Gives at least one change, with key and row in `a`. An ERR_INPUT names the column; the caller adds the offset. */
@@ -52,7 +56,7 @@ MUST_USE bool decoder_decode(decoder *d, const record *r, arena *a, row_change o
                              errinfo *err);
 
 /* For files: the length of the first record in `bytes` with its line end, or 0 if more bytes must be read first.
- * The decoder takes that whole span as a value; a blank line or a header row is CHANGE_NONE. */
+ * The decoder takes that whole span as a value; a header row, or blank lines at the end, are CHANGE_NONE. */
 size_t decoder_split(decoder *d, slice bytes, bool at_end);
 
 typedef struct {

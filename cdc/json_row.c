@@ -2,7 +2,7 @@
 #include "cdc/json_row.h"
 
 #include "base/json.h"
-#include "base/row.h"
+#include "cdc/row_seek.h"
 
 typedef struct {
     slice lead; /* The bracket or comma, the name and the colon. */
@@ -39,14 +39,7 @@ void json_row_write(const json_row_writer *w, slice row, buf *out)
     slice rest = row;
     size_t next = 0;
     for (const json_member *m = w->members; m < w->members + w->count; m++) {
-        if (m->column < next) {
-            rest = row;
-            next = 0;
-        }
-        for (; next < m->column; next++)
-            row_next_field(&rest);
-        value v = row_next(&rest);
-        next++;
+        value v = row_seek(row, &rest, &next, m->column);
         buf_add(out, m->lead);
         json_write_value(m->type, &v, w->style, out);
     }

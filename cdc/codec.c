@@ -1,0 +1,181 @@
+/* cdc/codec.c: the formats by name, the options that choose them, and the envelope that they write. */
+#include "cdc/codec.h"
+
+#include <strings.h>
+
+#include "base/row.h"
+
+static const struct {
+    const char *name;
+    const codec *codec;
+    bool envelope;
+} known_formats[] = {
+    {"debezium-json", &json_codec, true},
+    {"json", &json_codec, false},
+    {"csv", &csv_codec, false},
+    {"raw", &raw_codec, false},
+};
+
+static bool is_set(const options *o, const char *prefix, const char *name)
+{
+    size_t len = strlen(prefix);
+    for (size_t i = 0; i < o->count; i++)
+        if (strncasecmp(o->items[i].name, prefix, len) == 0 && strcasecmp(o->items[i].name + len, name) == 0)
+            return true;
+    return false;
+}
+
+const char *format_prefix(const format *f, const char *name)
+{
+    return !is_set(f->options, f->prefix, name) && is_set(f->options, f->other_prefix, name) ? f->other_prefix
+                                                                                             : f->prefix;
+}
+
+static bool choose_format(format *f, const char *name, const char *prefix, errinfo *err)
+{
+    arena *a = f->options->arena;
+    suggestion nearest = {.wrong = slice_of(name)};
+    const char *list = "";
+    for (size_t i = 0; i < COUNT_OF(known_formats); i++) {
+        if (strcasecmp(name, known_formats[i].name) == 0) {
+            f->name = known_formats[i].name;
+            f->codec = known_formats[i].codec;
+            f->envelope = known_formats[i].envelope;
+            f->prefix = arena_printf(a, "%s%s.", prefix, f->name);
+            f->other_prefix = f->of_value ? f->prefix : arena_printf(a, "%s%s.", *prefix ? "" : "value.", f->name);
+            return true;
+        }
+        suggestion_offer(&nearest, known_formats[i].name);
+        list = arena_printf(a, "%s%s'%s'", list, i ? ", " : "", known_formats[i].name);
+    }
+    return fail_at(err, f->at,
+                   nearest.best ? arena_printf(a, "Did you mean '%s'? The formats are %s.", nearest.best, list)
+                                : arena_printf(a, "The formats are %s.", list),
+                   "unknown format '%s'", name);
+}
+
+/* A key's format shares the value's registry unless it names its own. */
+static bool open_registry(format *f, registry *shared, errinfo *err)
+{
+    if (!f->codec->needs_registry)
+        return true;
+    const char *url = is_set(f->options, format_prefix(f, "url"), "url") ? "url" : "schema-registry.url";
+    if (shared && !is_set(f->options, f->prefix, url))
+        f->registry = shared;
+    else
+        f->registry = f->client->open(f->options, format_prefix(f, url), err);
+    return f->registry != NULL;
+}
+
+static bool open_value(format *f, errinfo *err)
+{
+    const option *plain = options_take(f->options, "", "format");
+    const option *chosen = options_take(f->options, "value.", "format");
+    if (plain && chosen)
+        return fail_at(err, chosen->name_at, "Keep one of them.", "'format' and 'value.format' are both set");
+    chosen = plain ? plain : chosen;
+    const char *name = chosen ? chosen->value : NULL;
+    if (!chosen && !options_require(f->options, f->via == CARRIER_UPSERT_KAFKA ? "value." : "", "format", &name, err))
+        return false;
+    f->at = chosen ? chosen->value_at : f->options->at;
+    f->named = true;
+    if (!choose_format(f, name, plain ? "" : "value.", err))
+        return false;
+    if (f->envelope && f->via == CARRIER_UPSERT_KAFKA)
+        return fail_at(err, f->at, "Write 'connector' = 'kafka' for Debezium's envelope, or choose a flat format.",
+                       "'upsert-kafka' carries flat rows, and '%s' is a changelog", f->name);
+    if (f->via == CARRIER_FILE && !f->codec->fits_lines)
+        return fail_at(err, f->at, "Use 'json', 'debezium-json', 'csv' or 'raw' for files.",
+                       "the format '%s' is for Kafka only", f->name);
+    return open_registry(f, NULL, err);
+}
+
+static bool open_key(format *f, const format *of_value, errinfo *err)
+{
+    const option *chosen = options_take(f->options, "key.", "format");
+    f->of_value = of_value;
+    f->named = chosen != NULL;
+    f->at = chosen ? chosen->value_at : of_value->at;
+    if (!choose_format(f, chosen ? chosen->value : of_value->codec->key_format, "key.", err))
+        return false;
+    if (f->envelope)
+        return fail_at(err, f->at, arena_printf(f->options->arena, "Write '%s'.", f->codec->key_format),
+                       "a key has no envelope, so its format cannot be '%s'", f->name);
+    return open_registry(f, of_value->registry, err);
+}
+
+bool formats_open(options *o, carrier via, const registry_client *client, table_formats *out, errinfo *err)
+{
+    static const char *const includes[] = {"ALL", "EXCEPT_KEY", NULL};
+    out->key = out->value = (format){.via = via, .options = o, .client = client};
+    out->key_prefix = "";
+    if (!open_value(&out->value, err))
+        return false;
+    if (via == CARRIER_FILE)
+        return true;
+    int include = 0;
+    if (!open_key(&out->key, &out->value, err) ||
+        !options_choice(o, "value.", "fields-include", includes, &include, err))
+        return false;
+    out->except_key = include == 1;
+    options_text(o, "key.", "fields-prefix", &out->key_prefix);
+    return true;
+}
+
+void formats_close(table_formats *formats)
+{
+    if (formats->key.registry && formats->key.registry != formats->value.registry)
+        formats->key.client->close(formats->key.registry);
+    if (formats->value.registry)
+        formats->value.client->close(formats->value.registry);
+}
+
+bool formats_key_name(const table_formats *formats, const field *column, const char **out, errinfo *err)
+{
+    slice prefix = slice_of(column->hidden ? "" : formats->key_prefix);
+    if (!slice_starts_with(slice_of(column->name), prefix))
+        return fail_at(err, column->at, "Rename the column, or remove 'key.fields-prefix'.",
+                       "the key column \"%s\" does not start with '%s'", column->name, prefix.ptr);
+    *out = column->name + prefix.len;
+    return true;
+}
+
+static const field source_fields[] = {
+    {.name = "lsn", .type = {.kind = TYPE_BIGINT}, .not_null = true},
+    {.name = "connector", .type = {.kind = TYPE_STRING}, .not_null = true},
+    {.name = "table", .type = {.kind = TYPE_STRING}, .not_null = true},
+    {.name = "ts_ms", .type = {.kind = TYPE_BIGINT}, .not_null = true},
+};
+
+void write_plan_finish(write_plan *plan, bool envelope, arena *a)
+{
+    field *columns = ARENA_NEW(a, field, plan->count);
+    for (size_t i = 0; i < plan->count; i++)
+        columns[i] = plan->schema->fields[plan->columns[i]];
+    plan->record = (type){.kind = TYPE_ROW, .fields = columns, .field_count = plan->count};
+    if (!envelope)
+        return;
+    const field parts[] = {
+        [ENVELOPE_BEFORE] = {.name = "before", .type = plan->record},
+        [ENVELOPE_AFTER] = {.name = "after", .type = plan->record},
+        [ENVELOPE_OP] = {.name = "op", .type = {.kind = TYPE_STRING}, .not_null = true},
+        [ENVELOPE_STAMP] = {.name = "source",
+                            .type = {.kind = TYPE_ROW, .fields = source_fields, .field_count = COUNT_OF(source_fields)},
+                            .not_null = true},
+        {.name = "ts_ms", .type = {.kind = TYPE_BIGINT}},
+    };
+    plan->record.fields = memcpy(arena_alloc(a, sizeof parts), parts, sizeof parts);
+    plan->record.field_count = COUNT_OF(parts);
+}
+
+void envelope_stamp(const char *view_name, uint64_t version, int64_t now_ms, buf *out)
+{
+    buf source = {0};
+    row_add_int(&source, version);
+    row_add_bytes(&source, SLICE("cdcjoin"));
+    row_add_bytes(&source, slice_of(view_name));
+    row_add_int(&source, now_ms);
+    row_add_bytes(out, buf_slice(&source));
+    row_add_int(out, now_ms);
+    buf_free(&source);
+}

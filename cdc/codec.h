@@ -1,0 +1,102 @@
+/* cdc/codec.h: what a format is. A codec knows how values are spelled in bytes, and nothing of keys, tombstones or
+ * what an envelope means: the decoder and the encoder add those, so any codec serves as key or value on any carrier. */
+#pragma once
+#include "cdc/format.h"
+#include "cdc/selection.h"
+
+#define RECORD_BYTES_MAX (64 * MIB)
+
+typedef struct codec codec;
+
+/* The format of a table's keys or of its values, with the way to its options. */
+typedef struct format format;
+struct format {
+    const codec *codec; /* NULL for keys that the carrier does not have. */
+    const char *name;
+    bool envelope;          /* Debezium's before, after, op and source. */
+    const format *of_value; /* For a key's format, the value's; else NULL. */
+    bool named;             /* By an option, at `at`; else it is the default for keys. */
+    place at;
+    carrier via;
+    options *options;
+    const char *prefix, *other_prefix; /* "value.json." and "json.". */
+    const registry_client *client;
+    registry *registry;
+};
+
+/* The prefix under which the job spells the format's option `name`. */
+const char *format_prefix(const format *f, const char *name);
+
+/* The first three arguments of an options_ function. */
+#define FORMAT_OPTION(f, name) (f)->options, format_prefix(f, name), name
+
+typedef struct {
+    format key, value;
+    const char *key_prefix; /* Of column names; the key's members lack it. */
+    bool except_key;        /* The value leaves the key's columns out. */
+} table_formats;
+
+/* Takes 'format' and its relatives. Close the zeroed `*out` even after a failure. */
+MUST_USE bool formats_open(options *o, carrier via, const registry_client *client, table_formats *out, errinfo *err);
+void formats_close(table_formats *formats);
+
+/* The name that a column has in the record's key. */
+MUST_USE bool formats_key_name(const table_formats *formats, const field *column, const char **out, errinfo *err);
+
+/* A codec's reader starts with this struct. */
+typedef struct reader reader;
+struct reader {
+    /* Fills the root slot: an object, with its selection; null; a lone value; or absent, if `bytes` hold no row. */
+    bool (*read)(reader *self, const record *r, slice bytes, arena *a, errinfo *err);
+    /* The length of the first record with its line end, or 0. NULL for one record a line. */
+    size_t (*split)(reader *self, slice bytes);
+    void (*free)(reader *self);
+    slice schema_text; /* Of the last record, if it had a schema. */
+};
+
+/* What a writer writes: the fields `columns` of rows of `schema`. */
+typedef struct {
+    const schema *schema;
+    const size_t *columns;
+    size_t count;
+    type record;       /* A ROW of those fields, or the envelope around two such rows. */
+    const char *topic; /* Or NULL. */
+} write_plan;
+
+/* The fields of an envelope's type, in order. */
+enum { ENVELOPE_BEFORE, ENVELOPE_AFTER, ENVELOPE_OP, ENVELOPE_STAMP };
+
+/* Makes `plan->record`, in `a`. */
+void write_plan_finish(write_plan *plan, bool envelope, arena *a);
+
+/* The fields from ENVELOPE_STAMP on, as an encoded row. */
+void envelope_stamp(const char *view_name, uint64_t version, int64_t now_ms, buf *out);
+
+typedef struct {
+    slice before, after; /* Without an envelope there is only `after`. */
+    char op;
+    slice stamp;
+} payload;
+
+/* A codec's writer starts with this struct. */
+typedef struct writer writer;
+struct writer {
+    bool (*write)(writer *self, const payload *p, buf *out, errinfo *err);
+    void (*free)(writer *self);
+    bool wrote_null; /* The last payload stands for no bytes at all. */
+};
+
+/* The constructors take their options and give NULL on failure. Their arguments outlive what they make. */
+struct codec {
+    reader *(*reader_new)(const format *f, slot *root, errinfo *err);
+    writer *(*writer_new)(const format *f, const write_plan *plan, errinfo *err);
+    const char *key_format; /* The default for keys beside such values. */
+    bool text;              /* A byte-order mark before a record is no part of it. */
+    bool fits_lines;        /* Its records can follow one another in a file. */
+    bool needs_registry;
+};
+
+extern const codec json_codec, csv_codec, raw_codec;
+
+/* The JSON reader without its options. */
+reader *json_reader_new(slot *root, bool envelope);

@@ -1,0 +1,123 @@
+/* cdc/datum.h: a value as a record spells it, before it has a SQL type, and what the record's schema says of it. */
+#pragma once
+#include <cJSON.h>
+
+#include "base/json.h"
+
+typedef enum {
+    DATUM_NULL = JSON_NULL,
+    DATUM_FALSE = JSON_FALSE,
+    DATUM_TRUE = JSON_TRUE,
+    DATUM_NUMBER = JSON_NUMBER, /* text */
+    DATUM_STRING = JSON_STRING, /* text: valid UTF-8 */
+    DATUM_ARRAY = JSON_ARRAY,   /* text: valid JSON, whatever the format */
+    DATUM_OBJECT = JSON_OBJECT, /* The same; but a selected object may have no text. */
+    DATUM_ABSENT,
+    DATUM_INT,   /* i */
+    DATUM_FLOAT, /* f */
+    DATUM_BYTES, /* text */
+} datum_kind;
+
+typedef struct {
+    datum_kind kind;
+    bool escaped; /* A string with JSON's escapes. */
+    union {
+        slice text;
+        int64_t i;
+        double f;
+    };
+} datum;
+
+#define ABSENT_DATUM ((datum){.kind = DATUM_ABSENT})
+
+static inline datum datum_of_json(const json_value *v)
+{
+    return (datum){.kind = (datum_kind)v->kind, .escaped = v->escaped, .text = v->text};
+}
+
+static inline datum datum_of_string(slice text)
+{
+    return (datum){.kind = DATUM_STRING, .text = text};
+}
+
+static inline datum datum_of_int(int64_t i)
+{
+    return (datum){.kind = DATUM_INT, .i = i};
+}
+
+static inline bool datum_is_missing(const datum *d)
+{
+    return d->kind == DATUM_NULL || d->kind == DATUM_ABSENT;
+}
+
+static inline bool datum_is_string(const datum *d, slice text)
+{
+    return d->kind == DATUM_STRING && slice_equal(d->text, text);
+}
+
+static inline slice datum_text(const datum *d, arena *a)
+{
+    return d->escaped ? json_unescape(d->text, a) : d->text;
+}
+
+/* False unless it is a whole number of 64 bits, written with no point or exponent. */
+bool datum_to_int(const datum *d, int64_t *out);
+
+/* Whether two values of one column are spelled alike. */
+bool datum_equal(const datum *a, const datum *b);
+
+bool is_utf8(slice text);
+
+/* Takes either alphabet, with its padding. The bytes are in `a`. */
+bool base64_read(slice text, arena *a, slice *out);
+void base64_write(slice bytes, buf *out);
+
+typedef enum {
+    WIRE_UNKNOWN, /* The record has no schema. */
+    WIRE_BOOLEAN,
+    WIRE_INT8,
+    WIRE_INT16,
+    WIRE_INT32,
+    WIRE_INT64,
+    WIRE_FLOAT,
+    WIRE_DOUBLE,
+    WIRE_STRING,
+    WIRE_BYTES,
+    WIRE_BITS,             /* Bytes, least significant first. */
+    WIRE_DECIMAL,          /* Big-endian two's complement at `scale`, or a plain number. */
+    WIRE_VARIABLE_DECIMAL, /* {"scale":2,"value":"BNI="} */
+    WIRE_DATE,             /* Days, or ISO text. */
+    WIRE_TIME,             /* A count of `unit`, or ISO text; so are the next two. */
+    WIRE_TIMESTAMP,
+    WIRE_INSTANT,
+    WIRE_ARRAY, /* fields[0] is the element. */
+    WIRE_MAP,   /* fields[0] is the key and fields[1] the value. */
+    WIRE_STRUCT,
+} wire_kind;
+
+typedef struct wire_type wire_type;
+struct wire_type {
+    wire_kind kind;
+    int precision, scale; /* Precision 0 is unknown. */
+    int64_t unit;         /* In nanoseconds; 0 for text. */
+    const wire_type **fields;
+    const slice *names; /* Of a struct's fields. */
+    size_t field_count;
+};
+
+extern const wire_type unknown_wire;
+
+/* Refines a plain type by a logical name of Connect, Debezium or Avro. An unknown name changes nothing. */
+void wire_apply_name(wire_type *w, const char *name);
+
+/* The same, and takes a decimal's digits from Connect's `parameters`. Both may be NULL. */
+void wire_apply_connect(wire_type *w, const cJSON *name, const cJSON *parameters);
+
+/* Reads the `schema` of a Kafka Connect JSON record. What it does not understand is WIRE_UNKNOWN. */
+const wire_type *wire_from_connect(const cJSON *connect_schema, arena *a);
+
+/* The unit in nanoseconds that suits so many fraction digits: milliseconds to 3, microseconds to 6. */
+static inline int64_t unit_of_precision(int precision)
+{
+    return precision <= 3 ? 1000000 : precision <= 6 ? 1000 : 1;
+}

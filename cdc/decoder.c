@@ -1,0 +1,188 @@
+/* cdc/decoder.c: what a record means for its table, whatever its format. */
+#include "cdc/decoder.h"
+
+#include "base/log.h"
+
+#define BYTE_ORDER_MARK SLICE("\xEF\xBB\xBF")
+
+static bool delete_by_record_key(decoder *d, row_change *out, errinfo *err)
+{
+    if (!decoder_read_key(d, err))
+        return false;
+    bool names_row = d->formats.value.envelope ? decoder_key_is_primary(d) : d->key_state == KEY_READ;
+    out->op = names_row ? CHANGE_DELETE : CHANGE_BLIND_TOMBSTONE;
+    return !names_row || decoder_build_key(d, IMAGE_KEY, IMAGE_KEY, &out->key, err);
+}
+
+/* A delete takes only its key: the rest of `before` may be fillers. */
+static bool decode_delete(decoder *d, row_change *out, errinfo *err)
+{
+    bool in_before = d->envelope.before->value.kind == DATUM_OBJECT && decoder_has_key(d, IMAGE_BEFORE);
+    image from = IMAGE_BEFORE;
+    if (!in_before || key_change_has_filler(d)) {
+        if (!decoder_read_key(d, err))
+            return false;
+        if (decoder_has_key(d, IMAGE_KEY))
+            from = IMAGE_KEY;
+        else if (!in_before)
+            return fail(err, ERR_INPUT,
+                        "Declare the source table's own primary key. In PostgreSQL, a table keyed by other columns "
+                        "needs REPLICA IDENTITY FULL.",
+                        "the delete names no row: neither \"before\" nor the record's key holds the primary key");
+    }
+    out->op = CHANGE_DELETE;
+    if (!decoder_build_key(d, from, from, &out->key, err))
+        return false;
+    key_change_link(d, from, out);
+    return true;
+}
+
+static bool decode_envelope(decoder *d, row_change out[DECODED_CHANGES_MAX], size_t *count, errinfo *err)
+{
+    const envelope *e = &d->envelope;
+    char op;
+    if (!envelope_op(e, &d->value_root, &op, err))
+        return false;
+    if (!op)
+        return true;
+    d->has_envelope = true;
+    out->position = envelope_position(e);
+    out->source_ms = envelope_source_ms(e);
+    if (op == 'd')
+        return decode_delete(d, out, err);
+    if (op == 't') {
+        out->op = CHANGE_TRUNCATE;
+        return true;
+    }
+    if (e->after->value.kind != DATUM_OBJECT)
+        return fail(err, ERR_INPUT, "Check what writes this topic.",
+                    "the operation is \"%c\", but \"after\" is not a row", op);
+    if (!decoder_build_upsert(d, out, err))
+        return false;
+    if (op == 'u')
+        return key_change_split(d, out, count, err);
+    if (out->incomplete)
+        key_change_link(d, IMAGE_AFTER, out);
+    return true;
+}
+
+static bool any_present(const slot *const marks[2])
+{
+    return marks[0]->value.kind != DATUM_ABSENT || marks[1]->value.kind != DATUM_ABSENT;
+}
+
+/* A row of 'upsert-kafka', perhaps one that ExtractNewRecordState flattened. */
+static bool decode_upsert(decoder *d, row_change *out, errinfo *err)
+{
+    if (any_present(d->event_marks))
+        return true;
+    bool deletes = d->deleted->value.kind == DATUM_TRUE || datum_is_string(&d->deleted->value, SLICE("true")) ||
+                   datum_is_string(&d->flat_op->value, SLICE("d"));
+    if (!deletes && decoder_has_key(d, IMAGE_AFTER))
+        return decoder_build_upsert(d, out, err);
+    if (!decoder_read_key(d, err))
+        return false;
+    bool in_key = decoder_has_key(d, IMAGE_KEY);
+    if (!in_key && d->key_state == KEY_READ && d->key_root.value.kind == DATUM_OBJECT && any_present(d->key_marks))
+        return true;
+    if (!deletes)
+        return decoder_build_upsert(d, out, err);
+    out->op = CHANGE_DELETE;
+    return decoder_build_key(d, in_key ? IMAGE_KEY : IMAGE_AFTER, IMAGE_AFTER, &out->key, err);
+}
+
+static bool is_blank(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+/* Takes off a byte-order mark, and in a file the line ends around the record. */
+static bool clean_text(const decoder *d, slice *bytes, errinfo *err)
+{
+    bool in_file = d->formats.value.via == CARRIER_FILE;
+    if (bytes->len >= 2 && (uint8_t)bytes->ptr[0] >= 0xEF && (d->formats.value.codec->text || in_file)) {
+        if (slice_starts_with(*bytes, BYTE_ORDER_MARK))
+            *bytes = slice_from(*bytes, BYTE_ORDER_MARK.len);
+        else if (slice_starts_with(*bytes, SLICE("\xFF\xFE")) || slice_starts_with(*bytes, SLICE("\xFE\xFF")))
+            return fail(err, ERR_INPUT, "Convert it: iconv -f UTF-16 -t UTF-8.", "the text is UTF-16, not UTF-8");
+    }
+    while (in_file && bytes->len > 0 && is_blank(bytes->ptr[bytes->len - 1]))
+        bytes->len--;
+    while (in_file && bytes->len > 0 && is_blank(bytes->ptr[0]))
+        *bytes = slice_from(*bytes, 1);
+    return true;
+}
+
+static bool decode(decoder *d, row_change out[DECODED_CHANGES_MAX], size_t *count, errinfo *err)
+{
+    const format *f = &d->formats.value;
+    slice bytes = d->record->value;
+    if (!clean_text(d, &bytes, err))
+        return false;
+    /* Tools that cannot write a null value write an empty one. */
+    if (!bytes.ptr || (bytes.len == 0 && (f->codec->text || f->envelope || f->via == CARRIER_FILE)))
+        d->value_root.value.kind = DATUM_NULL;
+    else if (!d->value_reader->read(d->value_reader, d->record, bytes, d->out, err))
+        return false;
+
+    switch (d->value_root.value.kind) {
+    case DATUM_ABSENT:
+        return true;
+    case DATUM_NULL:
+        return !d->keyed || f->via == CARRIER_FILE || delete_by_record_key(d, out, err);
+    case DATUM_OBJECT:
+        if (f->envelope)
+            return decode_envelope(d, out, count, err);
+        return d->keyed ? decode_upsert(d, out, err) : decoder_build_upsert(d, out, err);
+    default:
+        return fail(err, ERR_INPUT, "Write one object a record, and in a file one record a line.",
+                    "the record is %s, not an object",
+                    d->value_root.value.kind == DATUM_ARRAY ? "an array" : "a lone value");
+    }
+}
+
+bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODED_CHANGES_MAX], size_t *count,
+                    errinfo *err)
+{
+    if (r->value.len > RECORD_BYTES_MAX || r->key.len > RECORD_BYTES_MAX)
+        return fail(err, ERR_INPUT,
+                    "Leave the largest columns out at the source. In a file, look for a quote that is never closed.",
+                    "the record is larger than %zu MiB", RECORD_BYTES_MAX / MIB);
+    d->record = r;
+    d->out = a;
+    d->key_state = KEY_UNREAD;
+    d->has_envelope = false;
+    out[0] = (row_change){.op = CHANGE_NONE};
+    *count = 1;
+    if (decode(d, out, count, err))
+        return true;
+    if (err->kind != ERR_INPUT || !(d->ignore_errors || (d->ignore_key_errors && d->key_state == KEY_UNUSABLE)))
+        return false;
+    if (d->counts.skipped_records++ == 0)
+        log_warn("table %s: offset %lld: %s; such records are skipped, since 'ignore-parse-errors' is on",
+                 d->table->name, (long long)r->offset, err->cause);
+    out[0] = (row_change){.op = CHANGE_NONE};
+    *count = 1;
+    return true;
+}
+
+size_t decoder_split(decoder *d, slice bytes, bool at_end)
+{
+    /* Blank lines belong to the record after them, so that a file's first row always has offset 0. */
+    size_t start = slice_starts_with(bytes, BYTE_ORDER_MARK) ? BYTE_ORDER_MARK.len : 0;
+    while (start < bytes.len && is_blank(bytes.ptr[start]))
+        start++;
+    size_t len = 0;
+    if (start < bytes.len && d->value_reader->split) {
+        len = d->value_reader->split(d->value_reader, slice_from(bytes, start));
+    } else if (start < bytes.len) {
+        const char *end = memchr(bytes.ptr + start, '\n', bytes.len - start);
+        len = end ? (size_t)(end - bytes.ptr) + 1 - start : 0;
+    }
+    return len ? start + len : at_end || bytes.len > RECORD_BYTES_MAX ? bytes.len : 0;
+}
+
+decoder_counts decoder_read_counts(const decoder *d)
+{
+    return d->counts;
+}

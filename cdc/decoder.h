@@ -1,0 +1,79 @@
+/* cdc/decoder.h: the inside of a decoder, shared by the files that make it up:
+ *
+ *   decoder_setup.c   options and columns to selections and readers
+ *   decoder_row.c     a record's slots to typed rows and keys
+ *   decoder.c         what a record means
+ *   key_change.c      the two halves of a changed primary key */
+#pragma once
+#include "cdc/convert.h"
+#include "cdc/metadata.h"
+
+/* The places where a record can hold a row or its key. */
+typedef enum { IMAGE_AFTER, IMAGE_BEFORE, IMAGE_KEY, IMAGE_HEADER, IMAGE_COUNT } image;
+
+typedef enum { COLUMN_PHYSICAL, COLUMN_METADATA, COLUMN_PATH } column_kind;
+
+typedef struct {
+    const field *field;
+    column_kind kind;
+    slot *in[IMAGE_COUNT]; /* NULL where it has no place. A flat row is IMAGE_AFTER. */
+    metadata metadata;
+    size_t path_index;
+    bool in_key;   /* Of the table. */
+    bool from_key; /* The record's key supplies it where the value does not. */
+    bool seen, missed, nulled;
+    value value; /* In the row or key last built. */
+} source_column;
+
+typedef enum { KEY_UNREAD, KEY_UNUSABLE, KEY_READ } key_state;
+
+struct decoder {
+    arena arena;
+    const schema *table;
+    table_formats formats;
+    bool keyed; /* Records replace and delete rows; else each is a new one. */
+    bool ignore_errors, ignore_key_errors, fail_on_missing;
+    source_column *columns;
+    size_t key_member_count; /* How many of the table's key columns a record's key can hold. */
+
+    slot value_root, key_root, header_root;
+    reader *value_reader, *key_reader, *header_reader;
+    converter value_converter, key_converter;
+    envelope envelope;
+    const slot *deleted, *flat_op, *event_marks[2]; /* What ExtractNewRecordState and other topics add to flat rows. */
+    const slot *table_identifier, *key_marks[2];
+
+    /* The record in hand. */
+    const record *record;
+    arena *out;
+    key_state key_state;
+    bool has_envelope;
+
+    buf row, key;
+    bool saw_rows;
+    decoder_counts counts;
+};
+
+/* Reads the record's key, once. An absent key is unusable; so is an unreadable one, unless the job named its format. */
+MUST_USE bool decoder_read_key(decoder *d, errinfo *err);
+
+/* Whether `from` has a value for each key column. The image must have been read. */
+bool decoder_has_key(const decoder *d, image from);
+
+/* Whether the record's key, once read, holds the table's key and nothing else. */
+bool decoder_key_is_primary(const decoder *d);
+
+/* The finished key from `from`. Key columns that it lacks come from `otherwise`. */
+MUST_USE bool decoder_build_key(decoder *d, image from, image otherwise, slice *out, errinfo *err);
+
+/* Sets the op, key, row and `incomplete`. */
+MUST_USE bool decoder_build_upsert(decoder *d, row_change *out, errinfo *err);
+
+/* Sets the link of a delete or an upsert whose key came from `own`, if its headers name the other half. */
+void key_change_link(decoder *d, image own, row_change *change);
+
+/* For an update, whose upsert is out[0]: if `before` holds another key, puts that row's delete first. */
+MUST_USE bool key_change_split(decoder *d, row_change out[DECODED_CHANGES_MAX], size_t *count, errinfo *err);
+
+/* Whether a key column of `before` has a value that a database could have made up. */
+bool key_change_has_filler(const decoder *d);

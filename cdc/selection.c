@@ -1,0 +1,130 @@
+/* cdc/selection.c: matching a record's names to slots. */
+#include "cdc/selection.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define NAME_BYTES_MAX 256 /* Of a name worth suggesting. */
+
+selection *selection_new(size_t capacity, arena *a)
+{
+    selection *s = ARENA_NEW(a, selection, 1);
+    *s = (selection){.slots = ARENA_NEW(a, slot, capacity), .capacity = capacity, .arena = a};
+    return s;
+}
+
+slot *selection_add(selection *s, const char *name, const field *column)
+{
+    CHECK(s->count < s->capacity);
+    s->slots[s->count] = (slot){.value = ABSENT_DATUM, .wire = &unknown_wire, .name = name, .column = column};
+    return &s->slots[s->count++];
+}
+
+slot *selection_find(const selection *s, const char *name)
+{
+    for (size_t i = 0; i < s->count; i++)
+        if (strcmp(s->slots[i].name, name) == 0)
+            return &s->slots[i];
+    return NULL;
+}
+
+static bool equal_in_any_case(slice a, slice b)
+{
+    return a.len == b.len && strncasecmp(a.ptr, b.ptr, a.len) == 0;
+}
+
+size_t name_index(slice name, const slice *names, size_t count, size_t hint)
+{
+    if (hint < count && slice_equal(name, names[hint]))
+        return hint;
+    size_t found = count;
+    for (size_t i = 0; i < count; i++) {
+        if (slice_equal(name, names[i]))
+            return i;
+        if (found == count && equal_in_any_case(name, names[i]))
+            found = i;
+    }
+    return found;
+}
+
+static void note_nearest(selection *s, slot *missing, const slice *names, size_t count, slot *const *taken)
+{
+    arena scratch = {0};
+    suggestion nearest = {.wrong = slice_of(missing->name)};
+    for (size_t i = 0; i < count; i++)
+        if (!taken[i] && names[i].len <= NAME_BYTES_MAX)
+            suggestion_offer(&nearest, arena_text(&scratch, names[i]));
+    missing->nearest = nearest.best ? arena_text(s->arena, slice_of(nearest.best)) : NULL;
+    missing->missed = true;
+    arena_free(&scratch);
+}
+
+/* Members mostly come in the slots' order, so the search goes on from `*next`. */
+static slot *find_exact(selection *s, slice name, size_t *next)
+{
+    for (size_t tried = 0, i = *next; tried < s->count; tried++, i++) {
+        i = i < s->count ? i : 0;
+        if (slice_equal(slice_of(s->slots[i].name), name)) {
+            *next = i + 1;
+            return &s->slots[i];
+        }
+    }
+    bool adds = s->grows && s->count < s->capacity && !memchr(name.ptr, 0, name.len);
+    return adds ? selection_add(s, arena_text(s->arena, name), NULL) : NULL;
+}
+
+static void pair_up(selection *s, const slice *names, size_t count, slot **out)
+{
+    for (size_t i = 0; i < s->count; i++)
+        s->slots[i].matched = false;
+    for (size_t i = 0, next = 0; i < count; i++)
+        if ((out[i] = find_exact(s, names[i], &next)))
+            out[i]->matched = true;
+    for (slot *wanted = s->slots; wanted < s->slots + s->count; wanted++) {
+        slice name = slice_of(wanted->name);
+        for (size_t i = 0; i < count && !wanted->matched; i++) {
+            if (!out[i] && equal_in_any_case(name, names[i])) {
+                out[i] = wanted;
+                wanted->matched = true;
+            }
+        }
+    }
+}
+
+void selection_match(selection *s, const slice *names, size_t count, slot **out)
+{
+    pair_up(s, names, count, out);
+    s->member_count = count;
+    for (slot *wanted = s->slots; wanted < s->slots + s->count; wanted++) {
+        if (wanted->matched)
+            continue;
+        wanted->value = ABSENT_DATUM;
+        if (wanted->column && !wanted->missed)
+            note_nearest(s, wanted, names, count, out);
+    }
+}
+
+void slot_set_wire(slot *s, const wire_type *wire)
+{
+    s->wire = wire;
+    if (!s->inner)
+        return;
+    size_t count = wire->kind == WIRE_STRUCT ? wire->field_count : 0;
+    slot **slots = must_calloc(count + 1, sizeof *slots);
+    pair_up(s->inner, wire->names, count, slots);
+    for (size_t i = 0; i < s->inner->count; i++)
+        if (!s->inner->slots[i].matched)
+            slot_set_wire(&s->inner->slots[i], &unknown_wire);
+    for (size_t i = 0; i < count; i++)
+        if (slots[i])
+            slot_set_wire(slots[i], wire->fields[i]);
+    free(slots);
+}
+
+size_t selection_column_count(const selection *s)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < s->count; i++)
+        count += s->slots[i].column != NULL;
+    return count;
+}
