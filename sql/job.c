@@ -1,0 +1,287 @@
+/* sql/job.c: running a job's statements in order, and putting together what they declared. */
+#include "sql/job.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "sql/envelope.h"
+#include "sql/limits.h"
+#include "sql/settings.h"
+#include "sql/tables.h"
+#include "sql/views.h"
+
+typedef struct {
+    view view;
+    const catalog_entry *entry; /* The view's own, or its sink's. */
+    const errinfo *problem;     /* Why a CREATE VIEW cannot stand alone, or NULL. */
+} draft;
+
+typedef struct {
+    const catalog_entry *entry;
+    const statement *statement;
+} index_request;
+
+typedef struct {
+    job *job;
+    arena *arena;
+    catalog catalog;
+    draft *drafts;
+    size_t draft_count;
+    index_request *indexes;
+    size_t index_count;
+    errinfo *err;
+} loader;
+
+static bool add_insert(loader *l, const catalog_entry *sink, const statement *s, const bound_query *q)
+{
+    draft d = {.entry = sink};
+    if (!view_from_insert(&l->catalog, sink, s, q, &d.view))
+        return false;
+    ARENA_PUSH(l->arena, l->drafts, l->draft_count) = d;
+    return true;
+}
+
+static bool run_insert(loader *l, const statement *s)
+{
+    catalog_moment now = catalog_now(&l->catalog);
+    const catalog_entry *sink = catalog_use(&l->catalog, now, s->path);
+    if (!sink)
+        return false;
+    if (!sink->table)
+        return fail_at(l->err, s->path.items[0].at, "Declare a sink with CREATE TABLE, and insert into that.",
+                       "\"%s\" is a view, so rows cannot be inserted into it", sink->name);
+    bound_query q;
+    return bind_query(&l->catalog, now, &(named_query){.query = s->query}, &q) && add_insert(l, sink, s, &q);
+}
+
+static bool run_create_table_as(loader *l, const statement *s, catalog_entry *entry)
+{
+    table_definition d = s->table;
+    bound_query q;
+    if (d.column_count || d.like.count)
+        return fail_at(l->err, entry->at, "Write CREATE TABLE with its columns, and then INSERT INTO it.",
+                       "CREATE TABLE ... AS takes its columns from the query alone");
+    if (!bind_query(&l->catalog, entry->declared, &(named_query){.query = s->query}, &q))
+        return false;
+    for (size_t i = 0; i < q.columns.count; i++) {
+        const scope_column *selected = &q.columns.columns[i];
+        column_definition column = {0};
+        if (!(selected->expr ? view_field_of(&l->catalog, selected, &column.field)
+                             : bind_refuse_proctime(&l->catalog.binder, selected->name, s->query->at)))
+            return false;
+        ARENA_PUSH(l->arena, d.columns, d.column_count) = column;
+    }
+    entry->used = true;
+    return table_create(&l->catalog, entry, &d) && add_insert(l, entry, s, &q);
+}
+
+static bool run_create_view(loader *l, const statement *s, catalog_entry *entry)
+{
+    bound_query q;
+    draft d = {.entry = entry};
+    entry->view = (named_query){.columns = s->columns, .query = s->query};
+    if (!bind_query(&l->catalog, entry->declared, &entry->view, &q))
+        return false;
+    if (!view_from_query(&l->catalog, entry, &q, &d.view))
+        d.problem = memcpy(ARENA_NEW(l->arena, errinfo, 1), l->err, sizeof *l->err);
+    ARENA_PUSH(l->arena, l->drafts, l->draft_count) = d;
+    return true;
+}
+
+static bool run_create(loader *l, const statement *s)
+{
+    catalog_entry *entry;
+    if (!catalog_add(&l->catalog, s, &entry))
+        return false;
+    if (!entry)
+        return true;
+    if (s->kind == STATEMENT_CREATE_VIEW)
+        return run_create_view(l, s, entry);
+    return s->query ? run_create_table_as(l, s, entry) : table_create(&l->catalog, entry, &s->table);
+}
+
+/* Indexes are added at the end, since one on a sink may come before the INSERT that makes the view. */
+static bool run_create_index(loader *l, const statement *s)
+{
+    catalog_entry *entry;
+    if (!catalog_find(&l->catalog, catalog_now(&l->catalog), s->path, true, &entry))
+        return false;
+    ARENA_PUSH(l->arena, l->indexes, l->index_count) = (index_request){entry, s};
+    return true;
+}
+
+static bool run_statement(loader *l, const statement *s)
+{
+    switch (s->kind) {
+    case STATEMENT_CREATE_TABLE:
+    case STATEMENT_CREATE_VIEW:
+        return run_create(l, s);
+    case STATEMENT_CREATE_INDEX:
+        return run_create_index(l, s);
+    case STATEMENT_CREATE_DATABASE:
+        return catalog_create_database(&l->catalog, s);
+    case STATEMENT_DROP:
+        return catalog_drop(&l->catalog, s);
+    case STATEMENT_USE:
+        return catalog_use_database(&l->catalog, s->path);
+    case STATEMENT_USE_CATALOG:
+        return catalog_use_catalog(&l->catalog, s->path);
+    case STATEMENT_INSERT:
+        return run_insert(l, s);
+    case STATEMENT_SET:
+        return settings_apply(s->setting, l->arena, &l->job->batch, l->err);
+    case STATEMENT_NO_EFFECT:
+        log_info("%s has no effect in cdcjoin", s->what);
+        return true;
+    default:
+        return fail_at(l->err, s->at,
+                       "Write CREATE VIEW name AS before it to serve its rows over HTTP, or INSERT INTO a sink.",
+                       "a bare query has nowhere to send its rows");
+    }
+}
+
+static bool add_index(loader *l, index_request request)
+{
+    bool found = false;
+    for (size_t i = 0; i < l->draft_count; i++) {
+        draft *d = &l->drafts[i];
+        if (d->entry != request.entry || d->problem || d->entry->dropped)
+            continue;
+        if (!view_add_index(&l->catalog, &d->view, request.statement->columns) ||
+            !bind_spend(&l->catalog.binder, d->view.schema.field_count + 64, request.statement->at))
+            return false;
+        found = true;
+    }
+    return found || fail_at(l->err, request.statement->path.items[0].at,
+                            "Name a CREATE VIEW or the sink of an INSERT. The indexes that joins need are automatic.",
+                            "\"%s\" is not a view that is served, so it cannot have an index", request.entry->name);
+}
+
+static bool is_name_free(const loader *l, const char *name)
+{
+    for (size_t i = 0; i < l->catalog.entry_count; i++)
+        if (strcmp(l->catalog.entries[i]->unique_name, name) == 0)
+            return false;
+    return true;
+}
+
+/* Views that share a sink could overwrite and delete each other's rows, unless they only ever add some. */
+static bool share_sink(loader *l, view *v)
+{
+    const view *first = NULL, *last = NULL;
+    for (size_t i = 0; v->sink && i < l->job->view_count; i++) {
+        if (l->job->views[i].sink == v->sink) {
+            last = &l->job->views[i];
+            first = first ? first : last;
+        }
+    }
+    if (!first)
+        return true;
+    if (!first->inserts_only || !v->inserts_only)
+        return fail_at(l->err, v->at, "Give each INSERT a sink of its own.",
+                       "several INSERTs can share \"%s\" only if none of them ever updates or deletes a row",
+                       v->sink->schema.name);
+    unsigned long number = last == first ? 1 : strtoul(strrchr(last->schema.name, '_') + 1, NULL, 10);
+    do
+        v->schema.name = arena_printf(l->arena, "%s_%lu", v->sink->schema.name, ++number);
+    while (!is_name_free(l, v->schema.name));
+    return true;
+}
+
+static bool add_view(loader *l, const draft *d)
+{
+    if (d->entry->dropped)
+        return true;
+    if (d->problem && !d->entry->used) {
+        *l->err = *d->problem;
+        return false;
+    }
+    if (d->problem) {
+        log_info("the view %s is only inlined, and not served by itself: %s", d->entry->name, d->problem->cause);
+        return true;
+    }
+    view v = d->view;
+    v.inserts_only |= l->job->batch;
+    if (!share_sink(l, &v))
+        return false;
+    /* The job owns its tables; they are const only for its readers. */
+    if (v.sink)
+        ((table *)v.sink)->is_sink = true;
+    for (size_t i = 0; i < v.leaf_count; i++) {
+        table *t = (table *)v.leaves[i].table;
+        t->is_source = true;
+        t->stored |= !v.stream || !table_is_append_only(t);
+    }
+    ARENA_PUSH(l->arena, l->job->views, l->job->view_count) = v;
+    return true;
+}
+
+static void add_table_if_used(job *j, table *t)
+{
+    if (t->is_source || t->is_sink)
+        ARENA_PUSH(&j->arena, j->tables, j->table_count) = t;
+}
+
+static bool finish(loader *l)
+{
+    job *j = l->job;
+    for (size_t i = 0; i < l->index_count; i++)
+        if (!add_index(l, l->indexes[i]))
+            return false;
+    for (size_t i = 0; i < l->draft_count; i++)
+        if (!add_view(l, &l->drafts[i]))
+            return false;
+    for (size_t i = 0; i < l->catalog.entry_count; i++) {
+        const catalog_entry *entry = l->catalog.entries[i];
+        if (!entry->table || entry->dropped)
+            continue;
+        if ((entry->table->is_source || j->view_count == 0) && !envelope_check(&l->catalog, entry))
+            return false;
+        add_table_if_used(j, entry->table);
+    }
+    for (size_t i = 0; i < l->catalog.values_count; i++)
+        add_table_if_used(j, l->catalog.values[i].table);
+    return j->view_count > 0 ||
+           fail(l->err, ERR_USAGE,
+                "Add INSERT INTO sink SELECT ..., or CREATE VIEW name AS SELECT .... If the query is in another file, "
+                "name that file too.",
+                "the job has no INSERT and no view, so there is nothing to run");
+}
+
+static bool load(job *j, const source_file *files, size_t file_count, const key_finder *keys, errinfo *err)
+{
+    size_t bytes = 0, count = 0;
+    statement *statements = NULL;
+    for (size_t i = 0; i < file_count; i++) {
+        bytes += files[i].text.len;
+        if (bytes > JOB_BYTES_MAX)
+            return fail(err, ERR_USAGE, "Check that it is the right file. Data belongs in a filesystem table.",
+                        "with %s, the job is larger than %zu MiB", files[i].name, JOB_BYTES_MAX / MIB);
+        if (!syntax_parse(&files[i], &j->arena, &statements, &count, err))
+            return false;
+    }
+    loader l = {.job = j, .arena = &j->arena, .catalog = catalog_new(&j->pool, keys, err), .err = err};
+    for (size_t i = 0; i < count; i++)
+        if (!run_statement(&l, &statements[i]) || !bind_spend(&l.catalog.binder, 0, statements[i].at))
+            return false;
+    return finish(&l);
+}
+
+job *job_load(const source_file *files, size_t count, const key_finder *keys, errinfo *err)
+{
+    job *j = must_calloc(1, sizeof *j);
+    j->pool.arena = &j->arena;
+    if (load(j, files, count, keys, err))
+        return j;
+    job_free(j);
+    return NULL;
+}
+
+void job_free(job *j)
+{
+    if (!j)
+        return;
+    expr_pool_free(&j->pool);
+    arena_free(&j->arena);
+    free(j);
+}

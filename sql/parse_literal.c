@@ -1,0 +1,146 @@
+/* sql/parse_literal.c: literals, typed as Flink types them. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "sql/parser.h"
+
+#define DIGITS "0123456789"
+
+static term *literal_from_text(parser *p, type t, const char *text, place at, const char *remedy)
+{
+    term *literal = term_new(p, TERM_LITERAL, at);
+    errinfo why;
+    literal->type = t;
+    if (!p->failed && !text_read(&t, slice_of(text), p->arena, &literal->value, &why))
+        parser_fail(p, at, remedy, "%s", why.cause);
+    return literal;
+}
+
+/* The sign belongs to the number, so that -2147483648 is an INT. */
+static const term *number_literal(parser *p, const char *digits, bool negative, place at)
+{
+    const char *text = negative ? arena_printf(p->arena, "-%s", digits) : digits;
+    if (strpbrk(digits, "eE"))
+        return literal_from_text(p, (type){.kind = TYPE_DOUBLE}, text, at, "Write a number that a DOUBLE can hold.");
+
+    const char *point = strchr(digits, '.');
+    size_t scale = point ? strlen(point + 1) : 0;
+    size_t precision = LARGER(strspn(digits + strspn(digits, "0"), DIGITS) + scale, 1);
+    if (precision > DECIMAL_DIGITS_MAX) {
+        parser_fail(p, at, "Round it, or add E0 to make it a DOUBLE.", "this number has more than %d digits",
+                    DECIMAL_DIGITS_MAX);
+        return term_new(p, TERM_LITERAL, at);
+    }
+    if (scale < DECIMAL_DIGITS_MAX && precision == scale)
+        precision++; /* 0.5 is DECIMAL(2, 1). */
+    type exact = {.kind = TYPE_DECIMAL, .precision = (int)precision, .scale = (int)scale};
+    term *literal = literal_from_text(p, exact, text, at, "Correct the number.");
+    wide i = literal->value.i;
+    if (scale == 0 && i >= INT64_MIN && i <= INT64_MAX)
+        literal->type = (type){.kind = i >= INT32_MIN && i <= INT32_MAX ? TYPE_INT : TYPE_BIGINT};
+    return literal;
+}
+
+/* number = ["-"] digits */
+static const term *parse_number(parser *p)
+{
+    place at = parser_place(p);
+    bool negative = parser_accept(p, "-");
+    const token *number = parser_take(p);
+    if (p->next->kind == TOKEN_WORD && p->next->start == number->end)
+        parser_fail(p, at, "Put a space after the number, or backticks round a name that starts with a digit.",
+                    "a number runs into a word");
+    return number_literal(p, number->text, negative, at);
+}
+
+/* binary = "x'" hex_digits "'" */
+static const term *parse_binary(parser *p)
+{
+    term *literal = term_new(p, TERM_LITERAL, parser_place(p));
+    const char *digits = parser_take(p)->text;
+    size_t count = strlen(digits);
+    if (count % 2 || strspn(digits, DIGITS "abcdefABCDEF") != count)
+        parser_fail(p, literal->at, "Write two hexadecimal digits a byte: x'00ff'.", "this is not a binary literal");
+    char *bytes = arena_alloc(p->arena, count / 2 + 1);
+    for (size_t i = 0; i < count / 2; i++)
+        bytes[i] = (char)strtol((const char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
+    literal->type.kind = TYPE_BYTES;
+    literal->value = value_bytes((slice){bytes, count / 2});
+    return literal;
+}
+
+/* moment = ("DATE" | "TIME" | "TIMESTAMP") string */
+static const term *parse_moment(parser *p)
+{
+    type t = {.kind = parser_at(p, "DATE") ? TYPE_DATE : parser_at(p, "TIME") ? TYPE_TIME : TYPE_TIMESTAMP};
+    parser_take(p);
+    place at = parser_place(p);
+    const char *text = parser_take(p)->text, *point = strchr(text, '.');
+    if (point && t.kind != TYPE_DATE)
+        t.precision = (int)SMALLER(strspn(point + 1, DIGITS), 9);
+    return literal_from_text(p, t, text, at,
+                             "Write DATE '2020-07-17', TIME '18:00:22' or TIMESTAMP '2020-07-17 18:00:22.123'.");
+}
+
+/* time_unit = word | string; in upper case and in the singular */
+const term *parse_time_unit(parser *p)
+{
+    place at = parser_place(p);
+    if (p->next->kind != TOKEN_WORD && p->next->kind != TOKEN_STRING)
+        parser_expected(p, "a unit such as DAY");
+    char *unit = arena_text(p->arena, slice_of(parser_take(p)->text));
+    size_t len = 0;
+    for (; unit[len]; len++)
+        unit[len] = (char)toupper((uint8_t)unit[len]);
+    if (len > 1 && unit[len - 1] == 'S')
+        unit[len - 1] = 0;
+    return term_text(p, unit, at);
+}
+
+/* interval = "INTERVAL" (string | number) time_unit ["(" number ")"] */
+static const term *parse_interval(parser *p)
+{
+    static const char remedy[] = "Write a whole number and one unit, and add several intervals if need be: "
+                                 "t + INTERVAL '1' DAY + INTERVAL '2' HOUR.";
+    term *interval = term_new(p, TERM_INTERVAL, parser_place(p));
+    parser_take(p);
+    place at = parser_place(p);
+    const char *text = parser_take(p)->text, *digits = text + (*text == '-' || *text == '+');
+    if (!*digits || digits[strspn(digits, DIGITS)])
+        parser_fail(p, at, remedy, "this form of INTERVAL is not supported");
+    term_add(p, interval, parse_time_unit(p));
+    term_add(p, interval, number_literal(p, digits, *text == '-', at));
+    if (parser_accept(p, "(")) {
+        parse_literal(p);
+        parser_expect(p, ")");
+    }
+    parser_refuse(p, "TO", "this form of INTERVAL is not supported", remedy);
+    return interval;
+}
+
+/* literal = number | string | binary | "TRUE" | "FALSE" | "NULL" | moment | interval */
+const term *parse_literal(parser *p)
+{
+    place at = parser_place(p);
+    token_kind kind = p->next->kind, following = kind == TOKEN_END ? TOKEN_END : p->next[1].kind;
+    if (kind == TOKEN_NUMBER || (following == TOKEN_NUMBER && parser_at(p, "-")))
+        return parse_number(p);
+    if (kind == TOKEN_STRING)
+        return term_text(p, parser_take(p)->text, at);
+    if (kind == TOKEN_BINARY)
+        return parse_binary(p);
+    if (following == TOKEN_STRING && parser_at_any(p, " DATE TIME TIMESTAMP "))
+        return parse_moment(p);
+    if ((following == TOKEN_STRING || following == TOKEN_NUMBER) && parser_at(p, "INTERVAL"))
+        return parse_interval(p);
+    if (!parser_at_any(p, " TRUE FALSE NULL "))
+        return NULL;
+    term *literal = term_new(p, TERM_LITERAL, at);
+    if (!parser_at(p, "NULL")) {
+        literal->type.kind = TYPE_BOOLEAN;
+        literal->value = value_int(parser_at(p, "TRUE"));
+    }
+    parser_take(p);
+    return literal;
+}

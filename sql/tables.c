@@ -1,0 +1,360 @@
+/* sql/tables.c: checking a table's definition, and deciding what kind of table it is. */
+#include "sql/tables.h"
+
+#include <strings.h>
+
+#include "base/log.h"
+#include "sql/limits.h"
+#include "sql/names.h"
+#include "sql/settings.h"
+
+#define HIDDEN_KEY_COUNT 2
+#define STEPS_PER_COLUMN 64
+
+static bool fail_inherited_twice(catalog *c, place at, const char *what)
+{
+    return fail_at(c->err, at, "Remove it here, or write EXCLUDING or OVERWRITING for it after LIKE.",
+                   "the table after LIKE has %s already", what);
+}
+
+static like_part part_of(const column_definition *column)
+{
+    return column->computed ? LIKE_GENERATED : column->field.metadata ? LIKE_METADATA : LIKE_PARTS;
+}
+
+static bool add_column(catalog *c, table_definition *d, size_t inherited, const column_definition *column)
+{
+    name_search twin = names_search(NAMED(d->columns, d->column_count), column->field.name);
+    like_part part = part_of(column);
+    if (!twin.exact) {
+        ARENA_PUSH(c->arena, d->columns, d->column_count) = *column;
+        return d->column_count <= COLUMNS_MAX ||
+               fail_at(c->err, column->field.at, "Leave some out.", "there are more than %d columns", COLUMNS_MAX);
+    }
+    if (twin.index >= inherited || part == LIKE_PARTS || part_of(&d->columns[twin.index]) != part)
+        return fail_at(c->err, column->field.at, "Remove or rename one.", "the column \"%s\" is declared twice",
+                       column->field.name);
+    d->columns[twin.index] = *column;
+    return d->like_modes[part] == LIKE_OVERWRITING || fail_inherited_twice(c, column->field.at, "this column");
+}
+
+/* As in Flink, the last value of an option is the one that counts. */
+static bool add_option(catalog *c, table_definition *d, size_t inherited, const option *o)
+{
+    name_search twin = names_search(NAMED(d->options, d->option_count), o->name);
+    if (!twin.matches) {
+        ARENA_PUSH(c->arena, d->options, d->option_count) = *o;
+        return d->option_count <= OPTIONS_MAX ||
+               fail_at(c->err, o->name_at, "Leave some out.", "there are more than %d options", OPTIONS_MAX);
+    }
+    if (twin.index >= inherited && strcmp(o->value, d->options[twin.index].value) != 0)
+        log_warn("the option '%s' is given twice; its last value counts", o->name);
+    d->options[twin.index] = *o;
+    return twin.index >= inherited || d->like_modes[LIKE_OPTIONS] == LIKE_OVERWRITING ||
+           fail_inherited_twice(c, o->name_at, "this option");
+}
+
+static bool inherit_list(catalog *c, identifiers *own, identifiers theirs, like_mode mode, const char *what)
+{
+    if (mode == LIKE_EXCLUDING || theirs.count == 0)
+        return true;
+    if (own->count)
+        return mode == LIKE_OVERWRITING || fail_inherited_twice(c, own->items[0].at, what);
+    *own = theirs;
+    return true;
+}
+
+static bool inherit(catalog *c, catalog_moment moment, table_definition *d)
+{
+    catalog_entry *base;
+    if (!catalog_find(c, moment, d->like, true, &base))
+        return false;
+    if (!base->table)
+        return fail_at(c->err, d->like.items[0].at, "Name a table, or write CREATE TABLE ... WITH (...) AS SELECT ....",
+                       "LIKE cannot copy the view \"%s\"", base->name);
+    const table_definition *from = &base->definition;
+    for (size_t i = 0; i < from->column_count; i++) {
+        like_part part = part_of(&from->columns[i]);
+        if (part == LIKE_PARTS || d->like_modes[part] != LIKE_EXCLUDING)
+            ARENA_PUSH(c->arena, d->columns, d->column_count) = from->columns[i];
+    }
+    for (size_t i = 0; i < from->option_count && d->like_modes[LIKE_OPTIONS] != LIKE_EXCLUDING; i++)
+        ARENA_PUSH(c->arena, d->options, d->option_count) = from->options[i];
+    return inherit_list(c, &d->key, from->key, d->like_modes[LIKE_CONSTRAINTS], "a primary key") &&
+           inherit_list(c, &d->partitioned_by, from->partitioned_by, d->like_modes[LIKE_PARTITIONS], "partitions");
+}
+
+static bool merge_definition(catalog *c, catalog_entry *entry, const table_definition *own)
+{
+    table_definition *d = &entry->definition;
+    *d = *own;
+    d->columns = NULL;
+    d->options = NULL;
+    d->column_count = d->option_count = 0;
+    if (d->like.count && !inherit(c, entry->declared, d))
+        return false;
+    size_t inherited_columns = d->column_count, inherited_options = d->option_count;
+    for (size_t i = 0; i < own->column_count; i++)
+        if (!add_column(c, d, inherited_columns, &own->columns[i]))
+            return false;
+    for (size_t i = 0; i < own->option_count; i++)
+        if (!add_option(c, d, inherited_options, &own->options[i]))
+            return false;
+    return bind_spend(&c->binder, (d->column_count + d->option_count) * STEPS_PER_COLUMN, entry->at);
+}
+
+static bool copy_options(catalog *c, const table_definition *d, table *t)
+{
+    options *o = t->options = ARENA_NEW(c->arena, options, 1);
+    *o = (options){.arena = c->arena, .at = d->options_at};
+    for (size_t i = 0; i < d->option_count; i++) {
+        option expanded = d->options[i];
+        if (!settings_expand(&expanded, c->arena, c->err) ||
+            !bind_spend(&c->binder, strlen(expanded.value), expanded.value_at))
+            return false;
+        ARENA_PUSH(c->arena, o->items, o->count) = expanded;
+    }
+    return true;
+}
+
+const char *table_option(const table *t, const char *name)
+{
+    name_search found = names_search(NAMED(t->options->items, t->options->count), name);
+    return found.matches ? t->options->items[found.index].value : "";
+}
+
+const char *table_format(const table *t)
+{
+    const char *format = table_option(t, "value.format");
+    return *format ? format : table_option(t, "format");
+}
+
+/* Gives indexes into the table's fields. Computed and METADATA columns cannot identify or place a row. */
+static bool find_physical(catalog *c, const catalog_entry *entry, identifiers names, const size_t **out)
+{
+    const table_definition *d = &entry->definition;
+    const schema *s = &entry->table->schema;
+    size_t *found;
+    if (!names_find_columns(NAMED(d->columns, d->column_count), names, entry->name, c->arena, &found, c->err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        const column_definition *column = &d->columns[found[i]];
+        if (part_of(column) != LIKE_PARTS)
+            return fail_at(c->err, names.items[i].at, "Name a column that the records hold.",
+                           "\"%s\" cannot be used here, since it is %s", column->field.name,
+                           column->computed ? "computed" : "a METADATA column");
+        found[i] = names_search(NAMED(s->fields, s->field_count), column->field.name).index;
+    }
+    *out = found;
+    return true;
+}
+
+static bool check_watermark(catalog *c, const catalog_entry *entry)
+{
+    const table_definition *d = &entry->definition;
+    size_t index;
+    if (!d->watermark.text)
+        return true;
+    log_info("the WATERMARK of %s has no effect in cdcjoin", entry->name);
+    return names_find_column(NAMED(d->columns, d->column_count), d->watermark, entry->name, &index, c->err);
+}
+
+bool table_create(catalog *c, catalog_entry *entry, const table_definition *definition)
+{
+    if (!merge_definition(c, entry, definition))
+        return false;
+    const table_definition *d = &entry->definition;
+    table *t = entry->table = ARENA_NEW(c->arena, table, 1);
+    field *fields = ARENA_NEW(c->arena, field, d->column_count);
+    *t = (table){.schema = {.name = entry->unique_name, .fields = fields}, .at = entry->at};
+    for (size_t i = 0; i < d->column_count; i++) {
+        if (!d->columns[i].computed)
+            fields[t->schema.field_count++] = d->columns[i].field;
+        else if (term_is_call(d->columns[i].computed, "PROCTIME"))
+            log_info("the PROCTIME() column %s.%s has no effect in cdcjoin outside FOR SYSTEM_TIME AS OF", entry->name,
+                     d->columns[i].field.name);
+    }
+    if (t->schema.field_count == 0)
+        return fail_at(c->err, entry->at, "List them in brackets after the name: (id BIGINT, name STRING).",
+                       "the table \"%s\" has no columns", entry->name);
+
+    scope checked;
+    if (!copy_options(c, d, t) || !find_physical(c, entry, d->key, &entry->declared_key) ||
+        !find_physical(c, entry, d->partitioned_by, &t->partitioned_by) || !check_watermark(c, entry) ||
+        !table_columns(c, entry, 0, entry->name, &checked))
+        return false;
+    t->schema.key = entry->declared_key;
+    t->schema.key_count = d->key.count;
+    t->partitioned_by_count = d->partitioned_by.count;
+    t->changelog = strcasecmp(table_option(t, "connector"), "upsert-kafka") == 0 ||
+                   strncasecmp(table_format(t), "debezium-", strlen("debezium-")) == 0;
+    return true;
+}
+
+bool table_columns(catalog *c, const catalog_entry *entry, size_t leaf, const char *alias, scope *out)
+{
+    const table_definition *d = &entry->definition;
+    scope stored = {.columns = ARENA_NEW(c->arena, scope_column, d->column_count)};
+    *out = (scope){.columns = ARENA_NEW(c->arena, scope_column, d->column_count), .count = d->column_count};
+    for (size_t i = 0; i < d->column_count; i++) {
+        const field *f = &d->columns[i].field;
+        out->columns[i].name = f->name;
+        if (d->columns[i].computed)
+            continue;
+        const char *name = arena_printf(c->arena, "%s.%s", alias, f->name);
+        out->columns[i].expr = expr_column(c->binder.pool, f->type, leaf, stored.count, name, f->at);
+        stored.columns[stored.count++] = out->columns[i];
+    }
+    for (size_t i = 0; i < d->column_count; i++)
+        if (d->columns[i].computed &&
+            !bind_term_or_proctime(&c->binder, &stored, d->columns[i].computed, &out->columns[i].expr))
+            return false;
+    return bind_spend(&c->binder, d->column_count * STEPS_PER_COLUMN, entry->at);
+}
+
+static void add_hidden_key(arena *a, schema *s)
+{
+    static const char *const names[HIDDEN_KEY_COUNT] = {METADATA_ORIGIN, METADATA_OFFSET};
+    field *fields = ARENA_NEW(a, field, s->field_count + HIDDEN_KEY_COUNT);
+    size_t *key = ARENA_NEW(a, size_t, HIDDEN_KEY_COUNT);
+    memcpy(fields, s->fields, s->field_count * sizeof *fields);
+    for (size_t i = 0; i < HIDDEN_KEY_COUNT; i++) {
+        key[i] = s->field_count;
+        fields[s->field_count++] =
+            (field){.name = names[i], .type = {.kind = TYPE_BIGINT}, .hidden = true, .metadata = names[i]};
+    }
+    s->fields = fields;
+    s->key = key;
+    s->key_count = HIDDEN_KEY_COUNT;
+}
+
+static bool find_key(catalog *c, catalog_entry *entry)
+{
+    table *t = entry->table;
+    const char **names = ARENA_NEW(c->arena, const char *, 1);
+    size_t count = 1, first = 0;
+    if (!c->keys) {
+        while (first + 1 < t->schema.field_count && t->schema.fields[first].metadata)
+            first++;
+        names[0] = t->schema.fields[first].name;
+        log_info("%s declares no PRIMARY KEY, so a run takes it from the topic's record keys; this plan assumes (%s)",
+                 entry->name, names[0]);
+    } else if (!c->keys->find(c->keys->context, t, c->arena, &names, &count, c->err)) {
+        return false;
+    }
+    if (count == 0 || count > KEY_COLUMNS_MAX)
+        return fail_at(c->err, t->at, "Add PRIMARY KEY (...) NOT ENFORCED to its columns.",
+                       "the record keys of \"%s\" have %zu columns, and a key needs 1 to %d", entry->name, count,
+                       KEY_COLUMNS_MAX);
+    identifiers key = {ARENA_NEW(c->arena, identifier, count), count};
+    for (size_t i = 0; i < count; i++)
+        key.items[i] = (identifier){names[i], t->at};
+    if (!find_physical(c, entry, key, &t->schema.key)) {
+        error_set_remedy(c->err, "Declare that column, or add PRIMARY KEY (...) NOT ENFORCED to the table.");
+        return fail_within(c->err, "the key of the topic's records");
+    }
+    t->schema.key_count = count;
+    return true;
+}
+
+bool table_ready_source(catalog *c, catalog_entry *entry)
+{
+    table *t = entry->table;
+    if (t->schema.key_count)
+        return true;
+    if (strcasecmp(table_option(t, "connector"), "upsert-kafka") == 0)
+        return fail_at(c->err, t->at, "Add PRIMARY KEY (...) NOT ENFORCED, with the columns of the record keys.",
+                       "the upsert-kafka table \"%s\" has no primary key", entry->name);
+    if (t->changelog)
+        return find_key(c, entry);
+    add_hidden_key(c->arena, &t->schema);
+    return true;
+}
+
+/* Widens a column's type to hold one more value, by the rule for the elements of an ARRAY. */
+static bool widen(binder *b, type *t, const expr *cell, size_t column)
+{
+    if (cell->type.kind == TYPE_NULL || type_equal(t, &cell->type))
+        return true;
+    const expr *both = bind_pair(b, "ARRAY", expr_constant(b->pool, *t, NULL_VALUE, cell->at), cell, cell->at);
+    if (!both)
+        return fail_at(b->err, cell->at, "Give the values of a column one type, with CAST if need be.",
+                       "column %zu of VALUES is %s here, but %s in the rows before", column + 1,
+                       type_name(&cell->type, b->pool->arena), type_name(t, b->pool->arena));
+    *t = both->type.fields[0].type;
+    return true;
+}
+
+static bool bind_row(catalog *c, terms row, field *fields, size_t width, const expr **cells)
+{
+    if (row.count != width)
+        return fail_at(c->err, row.items[0]->at, "Give every row the same number of values.",
+                       "this row has %zu values, but the first has %zu", row.count, width);
+    for (size_t i = 0; i < width; i++)
+        if (!(cells[i] = bind_term(&c->binder, &(scope){0}, row.items[i])) ||
+            !widen(&c->binder, &fields[i].type, cells[i], i))
+            return false;
+    return true;
+}
+
+static bool encode_cell(catalog *c, const expr *cell, const type *t, arena *scratch, buf *row)
+{
+    place at = cell->at;
+    value v = NULL_VALUE;
+    if (cell->type.kind != TYPE_NULL) {
+        if (!(cell = expr_cast(c->binder.pool, cell, *t, CAST_EXPLICIT, at, c->err)))
+            return false;
+        if (!expr_eval(cell, NULL, scratch, &v, c->err))
+            return fail_at(c->err, at, c->err->remedy, "%s", c->err->cause);
+    }
+    row_add(row, &v);
+    return bind_spend(&c->binder, v.tag == VALUE_BYTES ? v.s.len : 0, at);
+}
+
+static bool encode_rows(catalog *c, const expr *const *cells, table *t)
+{
+    slice *rows = ARENA_NEW(c->arena, slice, t->row_count);
+    buf row = {0};
+    arena scratch = {0};
+    bool ok = true;
+    for (size_t r = 0; ok && r < t->row_count; r++) {
+        row.len = 0;
+        for (size_t i = 0; ok && i < t->schema.field_count; i++)
+            ok = encode_cell(c, *cells++, &t->schema.fields[i].type, &scratch, &row);
+        rows[r] = arena_copy(c->arena, buf_slice(&row));
+        arena_reset(&scratch);
+    }
+    arena_free(&scratch);
+    buf_free(&row);
+    t->rows = rows;
+    return ok;
+}
+
+const table *table_of_values(catalog *c, const query *q)
+{
+    for (size_t i = 0; i < c->values_count; i++)
+        if (c->values[i].query == q)
+            return c->values[i].table;
+
+    const term *one = &(term){.kind = TERM_LITERAL, .type = {.kind = TYPE_INT}, .value = value_int(1)};
+    const terms *rows = q->row_count ? q->rows : &(terms){&one, 1};
+    size_t width = rows[0].count;
+    field *fields = ARENA_NEW(c->arena, field, width);
+    table *t = ARENA_NEW(c->arena, table, 1);
+    *t = (table){.schema = {.fields = fields, .field_count = width}, .at = q->at, .row_count = LARGER(q->row_count, 1)};
+    t->schema.name = c->values_count ? arena_printf(c->arena, "VALUES %zu", c->values_count + 1) : "VALUES";
+    for (size_t i = 0; i < width; i++)
+        fields[i] = (field){.name = arena_printf(c->arena, "EXPR$%zu", i), .at = q->at};
+
+    buf cells = {0};
+    bool ok = bind_spend(&c->binder, c->values_count, q->at);
+    for (size_t r = 0; ok && r < t->row_count; r++)
+        ok = bind_row(c, rows[r], fields, width, buf_extend(&cells, width * sizeof(const expr *)));
+    ok = ok && encode_rows(c, BUF_ITEMS(&cells, const expr *), t);
+    buf_free(&cells);
+    if (!ok)
+        return NULL;
+    add_hidden_key(c->arena, &t->schema);
+    ARENA_PUSH(c->arena, c->values, c->values_count) = (values_table){q, t};
+    return t;
+}

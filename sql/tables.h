@@ -1,0 +1,25 @@
+/* sql/tables.h: making a job's tables, from CREATE TABLE and from VALUES, and readying them to be read. */
+#pragma once
+#include "sql/catalog.h"
+
+/* Fills in a new entry of the catalog. */
+MUST_USE bool table_create(catalog *c, catalog_entry *entry, const table_definition *definition);
+
+/* The table of a VALUES query, or the single row of a SELECT that has no FROM. NULL on failure. */
+const table *table_of_values(catalog *c, const query *q);
+
+/* Gives a table the key that every source has. Calling it again is harmless. */
+MUST_USE bool table_ready_source(catalog *c, catalog_entry *entry);
+
+/* The table's columns, computed ones too, as expressions over that leaf. */
+MUST_USE bool table_columns(catalog *c, const catalog_entry *entry, size_t leaf, const char *alias, scope *out);
+
+/* An option's value, or "", without taking it from the connector. */
+const char *table_option(const table *t, const char *name);
+const char *table_format(const table *t);
+
+/* Of a source. */
+static inline bool table_is_append_only(const table *t)
+{
+    return t->schema.fields[t->schema.key[0]].hidden;
+}
