@@ -115,9 +115,10 @@ bool decimal_add(decimal a, decimal b, int scale, wide *out)
 
 bool decimal_remainder(decimal a, decimal b, int scale, wide *out)
 {
+    CHECK(b.unscaled != 0);
     int shared = LARGER(a.scale, b.scale);
     wide x, y;
-    if (decimal_rescale(a, shared, &x) && decimal_rescale(b, shared, &y))
+    if (decimal_rescale(a, shared, &x) && decimal_rescale(b, shared, &y) && y != 0)
         return decimal_rescale((decimal){x % y, shared}, scale, out);
     return big_aligned(mpz_tdiv_r, a, b, scale, out);
 }

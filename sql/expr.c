@@ -75,7 +75,7 @@ expr *expr_new_call(expr_pool *pool, const function *f, const expr *const *args,
 }
 
 /* Larger constants are built when they are needed, so that a short job file cannot fill the memory. */
-#define FOLDED_BYTES_MAX (16 * KIB)
+#define FOLDED_BYTES_MAX(arg_count) (16 * KIB + 256 * (arg_count))
 
 const expr *expr_finish_call(const binding *b, bool eager)
 {
@@ -98,7 +98,7 @@ const expr *expr_finish_call(const binding *b, bool eager)
     value v;
     const expr *result = e;
     bool ok = expr_eval(e, NULL, &scratch, &v, b->err);
-    if (ok && (v.tag != VALUE_BYTES || v.s.len <= FOLDED_BYTES_MAX))
+    if (ok && (v.tag != VALUE_BYTES || v.s.len <= FOLDED_BYTES_MAX(e->arg_count)))
         result = expr_constant(b->pool, e->type, v, e->at);
     arena_free(&scratch);
     if (ok || !eager)

@@ -3,6 +3,8 @@
 
 #include "sql/functions/function.h"
 
+#define MAP_ENTRIES_MAX 5000 /* Each key is compared with every later one. */
+
 static bool eval_field(const call *c, value *out)
 {
     return give(out, row_get(c->args[0].s, *(const size_t *)c->e->prepared));
@@ -108,6 +110,9 @@ static bool bind_build(const binding *b)
     type_kind kind = (type_kind)e->function->variant;
     if (kind == TYPE_MAP && e->arg_count % 2)
         return fail_at(b->err, e->at, "Write MAP[key, value, key, value].", "the last key of this map has no value");
+    if (kind == TYPE_MAP && e->arg_count / 2 > MAP_ENTRIES_MAX)
+        return fail_at(b->err, e->at, "Put the entries in a table, and join it.", "this map has more than %d entries",
+                       MAP_ENTRIES_MAX);
     size_t count = kind == TYPE_ROW ? e->arg_count : kind == TYPE_MAP ? 2 : 1;
     type *parts = ARENA_NEW(b->pool->arena, type, count);
     for (size_t i = 0; i < count; i++) {

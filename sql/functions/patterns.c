@@ -33,7 +33,7 @@ static bool compile_like(const call *c, slice text, slice escape, slice *compile
     buf *out = call_buffer();
     for (slice rest = text; rest.len;) {
         slice next = utf8_first(rest);
-        bool escaped = slice_equal(next, escape);
+        bool escaped = escape.ptr && slice_equal(next, escape);
         if (escaped) {
             rest = slice_from(rest, next.len);
             next = utf8_first(rest);
@@ -255,6 +255,7 @@ static bool eval_regexp_replace(const call *c, value *out)
     if (!code)
         return false;
     slice text = c->args[0].s, found;
+    CHECK(text.ptr != NULL); /* An absent match must differ from an empty one. */
     buf *result = call_buffer();
     size_t copied = 0;
     for (size_t start = 0; start <= text.len && result->len <= EXPR_RESULT_BYTES_MAX;) {

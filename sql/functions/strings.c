@@ -237,7 +237,7 @@ static bool eval_replace(const call *c, value *out)
     buf *text = call_buffer();
     if (old.len == 0) /* It stands before, between and after the characters. */
         buf_add(text, replacement);
-    while (rest.len && text->len <= EXPR_RESULT_BYTES_MAX) {
+    while (rest.ptr && rest.len && text->len <= EXPR_RESULT_BYTES_MAX) {
         buf_add(text, take_piece(&rest, old));
         if (rest.ptr || old.len == 0)
             buf_add(text, replacement);

@@ -184,6 +184,12 @@ static void size_and_depth_are_limited(void **state)
         deep = CALL("-", deep);
     assert_int_equal(eval(deep, row_of(value_int(3)), NO_SLICE).i, 3);
     assert_null(CALL("-", deep));
+
+    const expr *entries[10002];
+    for (size_t i = 0; i < COUNT_OF(entries); i++)
+        entries[i] = number(i);
+    assert_int_equal(expr_call(&pool, "MAP", entries, 10000, (place){0}, &err)->kind, EXPR_CONSTANT);
+    assert_null(expr_call(&pool, "MAP", entries, 10002, (place){0}, &err));
 }
 
 static void results_and_matching_are_limited(void **state)

@@ -12,7 +12,8 @@ FROM users u LEFT JOIN regions r ON u.country = r.country AND u.zone = r.zone;
 CREATE VIEW amounts AS SELECT
   i.order_id, i.line, i.quantity * p.price AS amount, ROUND(p.price, 1) AS rounded, FLOOR(p.price) AS below,
   CEIL(p.weight) AS above, ABS(o.total - p.price) AS gap, MOD(i.quantity, 2) AS odd, p.weight * i.quantity AS load_kg,
-  o.total / NULLIF(i.quantity, 0) AS each_costs, GREATEST(o.total, p.price) AS most, LEAST(i.quantity, 3) AS capped,
+  o.total / NULLIF(i.quantity, 0) AS each_costs,
+  GREATEST(COALESCE(o.total, 0), COALESCE(p.price, 0)) AS most, LEAST(i.quantity, 3) AS capped,
   CASE WHEN p.price BETWEEN 10 AND 50 THEN 'mid' WHEN p.price > 50 THEN 'high' ELSE 'other' END AS band,
   IF(o.status IN ('paid', 'sent'), o.total, 0) AS earned, p.title LIKE '%!%%' ESCAPE '!' AS blend,
   NOT (o.total > 40 AND p.weight < 2) AS logic
