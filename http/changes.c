@@ -1,7 +1,7 @@
-/* http/changes.c: GET /v1/views/{view}/changes, up to the point where the feed takes over: the rows of one
+/* http/changes.c: GET /v1/views/{view}/changes, up to the point where the relay takes over: the rows of one
  * snapshot, whose outbox mark is where the changes go on, so that there is no gap and no repeat. */
 #include "http/events.h"
-#include "http/feed.h"
+#include "http/relay.h"
 #include "http/routes.h"
 #include "http/workers.h"
 
@@ -45,12 +45,12 @@ static bool start_afresh(request *r, errinfo *err)
     snapshot_close(snap);
     buf_free(&s->scratch);
     event_write_commit(head.outbox, head.version, &r->out);
-    return ok && feed_adopt(r, (event_id){head.outbox, 0}, err);
+    return ok && relay_adopt(r, (event_id){head.outbox, 0}, err);
 }
 
 static bool resume(request *r, errinfo *err)
 {
-    return feed_adopt(r, ((subscription *)r->work)->last_seen, err);
+    return relay_adopt(r, ((subscription *)r->work)->last_seen, err);
 }
 
 static bool is_kept(const site *s, outbox_mark mark)
@@ -65,7 +65,7 @@ static bool is_kept(const site *s, outbox_mark mark)
 static bool subscribe(request *r, errinfo *err)
 {
     subscription *s = r->work;
-    if (!feed_has_room(r->site->feed, err))
+    if (!relay_has_room(r->site->relay, err))
         return false;
     r->content_type = "text/event-stream";
     reply_header(r, "X-Accel-Buffering", "no"); /* Or nginx holds the events back. */

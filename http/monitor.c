@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "http/document.h"
-#include "http/feed.h"
+#include "http/relay.h"
 #include "http/routes.h"
 
 #define LABELS_MAX 3
@@ -154,7 +154,7 @@ static bool take_survey(request *r, survey *s, errinfo *err)
     ADD_SAMPLE(s, &job_family, {NULL},
                {(double)shared->started_ms / 1000, (double)snapshot_head(snap)->version, (double)p->commits,
                 (double)p->state_bytes, (double)p->outbox_bytes, p->hot_key_count ? (double)p->hot_keys[0].rows : 0,
-                (double)feed_subscriber_count(shared->feed), (double)atomic_load(&shared->spool_space.bytes)},
+                (double)relay_subscriber_count(shared->relay), (double)atomic_load(&shared->spool_space.bytes)},
                NULL);
     snapshot_close(snap);
     survey_pipeline(s);

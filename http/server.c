@@ -13,7 +13,7 @@
 
 #include "base/log.h"
 #include "http/bell.h"
-#include "http/feed.h"
+#include "http/relay.h"
 #include "http/routes.h"
 #include "http/views.h"
 #include "http/wait.h"
@@ -328,7 +328,7 @@ http_server *http_server_start(const http_settings *settings, const char *job_na
     unsigned connections = connection_limit();
     shared->workers = workers_start();
     shared->waiting_room = waiting_room_start(shared);
-    shared->feed = feed_start(shared, connections / 2);
+    shared->relay = relay_start(shared, connections / 2);
     pthread_mutex_init(&server->lock, NULL);
     bell_init(&server->bell);
     CHECK(pthread_create(&server->watchman, NULL, watch_deadlines, server) == 0);
@@ -349,11 +349,11 @@ uint16_t http_server_port(const http_server *server)
 void http_server_notify(http_server *server)
 {
     waiting_room_notify(server->site.waiting_room);
-    feed_notify(server->site.feed);
+    relay_notify(server->site.relay);
 }
 
 /* libmicrohttpd aborts if it is stopped with a suspended connection. So first every thread that can hold one answers
- * what it has and takes no more; workers before the feed, because they bring it subscribers. */
+ * what it has and takes no more; workers before the relay, because they bring it subscribers. */
 void http_server_stop(http_server *server)
 {
     site *shared = &server->site;
@@ -362,12 +362,12 @@ void http_server_stop(http_server *server)
     pthread_join(server->watchman, NULL);
     waiting_room_stop(shared->waiting_room);
     workers_stop(shared->workers);
-    feed_stop(shared->feed);
+    relay_stop(shared->relay);
     for (int waited_ms = 0; atomic_load(&server->requests_open) > 0 && waited_ms < STOP_GRACE_MS; waited_ms++)
         usleep(1000);
     MHD_stop_daemon(server->daemon);
 
-    feed_free(shared->feed);
+    relay_free(shared->relay);
     workers_free(shared->workers);
     waiting_room_free(shared->waiting_room);
     arena_free(&server->rules.arena);

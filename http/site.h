@@ -37,7 +37,7 @@ typedef struct {
     spool_space spool_space;
     struct workers *workers;
     struct waiting_room *waiting_room;
-    struct feed *feed;
+    struct relay *relay;
     atomic_bool stopping;
 
     pthread_mutex_t traffic_lock;

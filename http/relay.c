@@ -1,10 +1,10 @@
-/* http/feed.c: fanning changes out.
+/* http/relay.c: fanning changes out.
  *
  * Subscribers that keep up are *live*: one reader serves them all, and an index on their equality filters finds the
  * few that a change can concern. One that starts behind, or whose unsent events pile up, is served from a reader of
  * its own, as fast as it takes them, until it reaches the shared one. So a slow client costs a bounded buffer and
  * holds nothing back; when the outbox lets go of its position, it is dropped. */
-#include "http/feed.h"
+#include "http/relay.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -46,7 +46,7 @@ typedef struct {
     const char *written_as;
 } offer;
 
-struct feed {
+struct relay {
     site *site;
     pthread_t thread;
     bell bell;
@@ -79,11 +79,11 @@ static void close_reader(outbox_reader **reader)
 }
 
 /* False if the position is no longer kept, or cannot be read. */
-static bool read_block(feed *f, outbox_reader **reader, outbox_mark at, outbox_block *block, bool *found)
+static bool read_block(relay *hub, outbox_reader **reader, outbox_mark at, outbox_block *block, bool *found)
 {
     errinfo ignored;
     if (!*reader)
-        *reader = outbox_reader_open(state_outbox(f->site->state), at, &ignored);
+        *reader = outbox_reader_open(state_outbox(hub->site->state), at, &ignored);
     return *reader && outbox_read(*reader, block, found, &ignored);
 }
 
@@ -108,7 +108,7 @@ static const char *event_for(const subscriber *s, const view_change *change, sli
     return is && !same_columns(&s->params->selected, change->before, change->after) ? "update" : NULL;
 }
 
-static void send_change(feed *f, subscriber *s, offer *o)
+static void send_change(relay *hub, subscriber *s, offer *o)
 {
     slice row;
     bool seen = o->id.mark.position == s->from.mark.position && o->id.changes <= s->from.changes;
@@ -118,13 +118,13 @@ static void send_change(feed *f, subscriber *s, offer *o)
     if (o->written_with != s->params->selected.json || o->written_as != name) {
         o->written_with = s->params->selected.json;
         o->written_as = name;
-        f->text.len = 0;
-        event_write_id(o->id, &f->text);
-        event_write_row(s->request, name, row, &f->scratch, &f->text);
+        hub->text.len = 0;
+        event_write_id(o->id, &hub->text);
+        event_write_row(s->request, name, row, &hub->scratch, &hub->text);
     }
-    buf_add(&s->request->out, buf_slice(&f->text));
+    buf_add(&s->request->out, buf_slice(&hub->text));
     if (s->live && !s->in_commit)
-        BUF_PUSH(&f->in_commit, subscriber *) = s;
+        BUF_PUSH(&hub->in_commit, subscriber *) = s;
     s->in_commit = true;
 }
 
@@ -160,7 +160,7 @@ static int compare_watches(const void *left, const void *right)
     return value_compare(&a->value, &b->value);
 }
 
-static void add_watches(feed *f, subscriber *s)
+static void add_watches(relay *hub, subscriber *s)
 {
     const read_query *q = &s->params->plan.query;
     const filter *listed = NULL;
@@ -168,26 +168,26 @@ static void add_watches(feed *f, subscriber *s)
         if (q->filters[i].test == FILTER_IN)
             listed = &q->filters[i];
     if (!listed)
-        BUF_PUSH(&f->watches, watch) = (watch){q->view->stream, NO_COLUMN, NULL_VALUE, s};
+        BUF_PUSH(&hub->watches, watch) = (watch){q->view->stream, NO_COLUMN, NULL_VALUE, s};
     for (size_t i = 0; listed && i < listed->value_count; i++)
-        BUF_PUSH(&f->watches, watch) = (watch){q->view->stream, listed->column, listed->values[i], s};
+        BUF_PUSH(&hub->watches, watch) = (watch){q->view->stream, listed->column, listed->values[i], s};
 }
 
-static void refresh_watches(feed *f)
+static void refresh_watches(relay *hub)
 {
-    if (!f->watches_stale)
+    if (!hub->watches_stale)
         return;
-    f->watches_stale = false;
-    f->watches.len = f->in_commit.len = 0;
+    hub->watches_stale = false;
+    hub->watches.len = hub->in_commit.len = 0;
     subscriber *s;
-    for (size_t i = 0; (s = subscriber_at(&f->subscribers, i)); i++) {
+    for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++) {
         if (s->live)
-            add_watches(f, s);
+            add_watches(hub, s);
         if (s->live && s->in_commit)
-            BUF_PUSH(&f->in_commit, subscriber *) = s;
+            BUF_PUSH(&hub->in_commit, subscriber *) = s;
     }
-    if (f->watches.len)
-        qsort(f->watches.ptr, BUF_COUNT(&f->watches, watch), sizeof(watch), compare_watches);
+    if (hub->watches.len)
+        qsort(hub->watches.ptr, BUF_COUNT(&hub->watches, watch), sizeof(watch), compare_watches);
 }
 
 /* The first of `begin` to `end` that is not below `wanted`. */
@@ -204,71 +204,71 @@ static const watch *seek_watch(const watch *begin, const watch *end, watch wante
 }
 
 /* To those of one column's watches that the row's old or new value finds, each once. */
-static void offer_by_column(feed *f, const watch *begin, const watch *end, offer *o)
+static void offer_by_column(relay *hub, const watch *begin, const watch *end, offer *o)
 {
     watch by_new = {begin->stream, begin->column, row_get(o->change.after, begin->column), NULL};
     watch by_old = {begin->stream, begin->column, row_get(o->change.before, begin->column), NULL};
     for (const watch *w = seek_watch(begin, end, by_new); w < end && compare_watches(w, &by_new) == 0; w++)
         if (read_plan_matches(&w->subscriber->params->plan, o->change.after))
-            send_change(f, w->subscriber, o);
+            send_change(hub, w->subscriber, o);
     for (const watch *w = seek_watch(begin, end, by_old); w < end && compare_watches(w, &by_old) == 0; w++)
         if (!o->change.after.ptr || !read_plan_matches(&w->subscriber->params->plan, o->change.after))
-            send_change(f, w->subscriber, o);
+            send_change(hub, w->subscriber, o);
 }
 
-static void offer_to_live(feed *f, const watch *begin, const watch *end, offer *o)
+static void offer_to_live(relay *hub, const watch *begin, const watch *end, offer *o)
 {
     while (begin < end && begin->column != NO_COLUMN) {
         const watch *next = seek_watch(begin, end, (watch){.stream = begin->stream, .column = begin->column + 1});
-        offer_by_column(f, begin, next, o);
+        offer_by_column(hub, begin, next, o);
         begin = next;
     }
     for (; begin < end; begin++)
-        send_change(f, begin->subscriber, o);
+        send_change(hub, begin->subscriber, o);
 }
 
-static void fall_behind(feed *f, subscriber *s)
+static void fall_behind(relay *hub, subscriber *s)
 {
     s->live = false;
-    s->at = f->at;
-    f->watches_stale = true;
+    s->at = hub->at;
+    hub->watches_stale = true;
 }
 
-static void send_block_to_live(feed *f, outbox_block *block)
+static void send_block_to_live(relay *hub, outbox_block *block)
 {
-    const watch *all = BUF_ITEMS(&f->watches, watch), *all_end = all + BUF_COUNT(&f->watches, watch);
+    const watch *all = BUF_ITEMS(&hub->watches, watch), *all_end = all + BUF_COUNT(&hub->watches, watch);
     const watch *begin = seek_watch(all, all_end, (watch){.stream = block->stream});
     const watch *end = seek_watch(begin, all_end, (watch){.stream = block->stream + 1});
-    for (offer o = {.id.mark = f->at}; begin < end && next_offer(block, &o);)
-        offer_to_live(f, begin, end, &o);
-    f->at = block->end;
+    for (offer o = {.id.mark = hub->at}; begin < end && next_offer(block, &o);)
+        offer_to_live(hub, begin, end, &o);
+    hub->at = block->end;
     subscriber *s;
-    for (size_t i = 0; (s = subscriber_at(&f->in_commit, i)); i++) {
+    for (size_t i = 0; (s = subscriber_at(&hub->in_commit, i)); i++) {
         end_block(s, block);
         if (is_clogged(s))
-            fall_behind(f, s);
+            fall_behind(hub, s);
     }
     if (block->ends_commit)
-        f->in_commit.len = 0;
+        hub->in_commit.len = 0;
 }
 
 /* True if there may be more to read at once. */
-static bool serve_live(feed *f)
+static bool serve_live(relay *hub)
 {
     for (size_t blocks = 0; blocks < ROUND_BLOCKS_MAX; blocks++) {
-        refresh_watches(f);
+        refresh_watches(hub);
         outbox_block block;
         bool found = false;
-        if (!f->watches.len || !read_block(f, &f->reader, f->at, &block, &found)) {
+        if (!hub->watches.len || !read_block(hub, &hub->reader, hub->at, &block, &found)) {
             subscriber *s;
-            for (size_t i = 0; (s = subscriber_at(&f->subscribers, i)); i++)
+            for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++)
                 s->finished |= s->live;
-            close_reader(&f->reader);
-            f->at = outbox_end(state_outbox(f->site->state));
+            close_reader(&hub->reader);
+            hub->at = outbox_end(state_outbox(hub->site->state));
         }
         if (!found)
             return false;
-        send_block_to_live(f, &block);
+        send_block_to_live(hub, &block);
     }
     return true;
 }
@@ -276,151 +276,151 @@ static bool serve_live(feed *f)
 /* The others */
 
 /* True if there is more that it could take at once. */
-static bool serve_behind(feed *f, subscriber *s)
+static bool serve_behind(relay *hub, subscriber *s)
 {
-    for (size_t blocks = 0; s->at.position < f->at.position && !is_clogged(s); blocks++) {
+    for (size_t blocks = 0; s->at.position < hub->at.position && !is_clogged(s); blocks++) {
         outbox_block block;
         bool found = false;
         if (blocks == ROUND_BLOCKS_MAX)
             return true;
-        s->finished = !read_block(f, &s->reader, s->at, &block, &found);
+        s->finished = !read_block(hub, &s->reader, s->at, &block, &found);
         if (!found)
             return false;
         for (offer o = {.id.mark = s->at};
              block.stream == s->params->plan.query.view->stream && next_offer(&block, &o);)
-            send_change(f, s, &o);
+            send_change(hub, s, &o);
         end_block(s, &block);
         s->at = block.end;
     }
-    if (s->at.position == f->at.position && !is_clogged(s)) {
+    if (s->at.position == hub->at.position && !is_clogged(s)) {
         close_reader(&s->reader);
-        s->live = f->watches_stale = true;
+        s->live = hub->watches_stale = true;
     }
     return false;
 }
 
 /* Rounds */
 
-static void write_heartbeat(const feed *f, const subscriber *s)
+static void write_heartbeat(const relay *hub, const subscriber *s)
 {
-    outbox_mark at = s->live ? f->at : s->at;
+    outbox_mark at = s->live ? hub->at : s->at;
     buf_free(&s->request->out); /* A burst may have left it large. */
     event_write_id(at.position == s->from.mark.position ? s->from : (event_id){at, 0}, &s->request->out);
     buf_add_char(&s->request->out, '\n');
 }
 
-static void dismiss(feed *f, subscriber *s)
+static void dismiss(relay *hub, subscriber *s)
 {
-    f->watches_stale |= s->live;
+    hub->watches_stale |= s->live;
     close_reader(&s->reader);
     reply_finish(s->request, true, NULL);
     request_release(s->request);
     free(s);
-    atomic_fetch_sub(&f->subscriber_count, 1);
+    atomic_fetch_sub(&hub->subscriber_count, 1);
 }
 
 /* Hands the events to the connections, lets go of those that are over, and counts the clients that it woke. */
-static size_t flush_all(feed *f, bool closing)
+static size_t flush_all(relay *hub, bool closing)
 {
     int64_t now_ms = clock_steady_ms();
     size_t woken = 0, kept = 0;
     subscriber *s;
-    for (size_t i = 0; (s = subscriber_at(&f->subscribers, i)); i++) {
+    for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++) {
         errinfo ignored;
         if (!s->request->out.len && !s->finished && now_ms - s->written_ms >= HEARTBEAT_MS)
-            write_heartbeat(f, s);
+            write_heartbeat(hub, s);
         if (s->request->out.len) {
             s->finished |= !reply_flush(s->request, &ignored);
             s->written_ms = now_ms;
             woken++;
         }
         if (closing || s->finished || atomic_load(&s->request->client_left))
-            dismiss(f, s);
+            dismiss(hub, s);
         else
-            BUF_ITEMS(&f->subscribers, subscriber *)[kept++] = s;
+            BUF_ITEMS(&hub->subscribers, subscriber *)[kept++] = s;
     }
-    f->subscribers.len = kept * sizeof(subscriber *);
+    hub->subscribers.len = kept * sizeof(subscriber *);
     return woken;
 }
 
-static void take_arrivals(feed *f)
+static void take_arrivals(relay *hub)
 {
-    pthread_mutex_lock(&f->lock);
-    buf_add(&f->subscribers, buf_slice(&f->arrivals));
-    f->arrivals.len = 0;
-    pthread_mutex_unlock(&f->lock);
+    pthread_mutex_lock(&hub->lock);
+    buf_add(&hub->subscribers, buf_slice(&hub->arrivals));
+    hub->arrivals.len = 0;
+    pthread_mutex_unlock(&hub->lock);
 }
 
-static void *run_feed(void *context)
+static void *run_relay(void *context)
 {
-    pthread_setname_np(pthread_self(), "http-feed");
-    feed *f = context;
-    while (!atomic_load(&f->closed)) {
-        take_arrivals(f);
-        bool more = serve_live(f), some_behind = false;
+    pthread_setname_np(pthread_self(), "http-relay");
+    relay *hub = context;
+    while (!atomic_load(&hub->closed)) {
+        take_arrivals(hub);
+        bool more = serve_live(hub), some_behind = false;
         subscriber *s;
-        for (size_t i = 0; (s = subscriber_at(&f->subscribers, i)); i++) {
-            more |= !s->live && serve_behind(f, s);
+        for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++) {
+            more |= !s->live && serve_behind(hub, s);
             some_behind |= !s->live;
         }
-        size_t woken = flush_all(f, false);
+        size_t woken = flush_all(hub, false);
         if (woken > 1 && !more)
             usleep((useconds_t)(woken * REST_US_PER_WAKE));
         if (!more)
-            bell_sleep_until(&f->bell, clock_steady_ms() + (some_behind ? BEHIND_POLL_MS : 1000));
+            bell_sleep_until(&hub->bell, clock_steady_ms() + (some_behind ? BEHIND_POLL_MS : 1000));
     }
-    take_arrivals(f);
-    flush_all(f, true);
-    close_reader(&f->reader);
+    take_arrivals(hub);
+    flush_all(hub, true);
+    close_reader(&hub->reader);
     return NULL;
 }
 
-feed *feed_start(site *s, size_t subscribers_max)
+relay *relay_start(site *s, size_t subscribers_max)
 {
-    feed *f = must_calloc(1, sizeof *f);
-    *f = (feed){.site = s, .subscribers_max = subscribers_max, .lock = PTHREAD_MUTEX_INITIALIZER};
-    bell_init(&f->bell);
-    CHECK(pthread_create(&f->thread, NULL, run_feed, f) == 0);
-    return f;
+    relay *hub = must_calloc(1, sizeof *hub);
+    *hub = (relay){.site = s, .subscribers_max = subscribers_max, .lock = PTHREAD_MUTEX_INITIALIZER};
+    bell_init(&hub->bell);
+    CHECK(pthread_create(&hub->thread, NULL, run_relay, hub) == 0);
+    return hub;
 }
 
-void feed_notify(feed *f)
+void relay_notify(relay *hub)
 {
-    if (feed_subscriber_count(f) > 0)
-        bell_ring(&f->bell);
+    if (relay_subscriber_count(hub) > 0)
+        bell_ring(&hub->bell);
 }
 
-void feed_stop(feed *f)
+void relay_stop(relay *hub)
 {
-    atomic_store(&f->closed, true);
-    bell_ring(&f->bell);
-    pthread_join(f->thread, NULL);
+    atomic_store(&hub->closed, true);
+    bell_ring(&hub->bell);
+    pthread_join(hub->thread, NULL);
 }
 
-void feed_free(feed *f)
+void relay_free(relay *hub)
 {
-    buf *owned[] = {&f->arrivals, &f->subscribers, &f->watches, &f->in_commit, &f->text, &f->scratch};
+    buf *owned[] = {&hub->arrivals, &hub->subscribers, &hub->watches, &hub->in_commit, &hub->text, &hub->scratch};
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         buf_free(owned[i]);
-    free(f);
+    free(hub);
 }
 
-size_t feed_subscriber_count(feed *f)
+size_t relay_subscriber_count(relay *hub)
 {
-    return atomic_load(&f->subscriber_count);
+    return atomic_load(&hub->subscriber_count);
 }
 
-bool feed_has_room(feed *f, errinfo *err)
+bool relay_has_room(relay *hub, errinfo *err)
 {
-    return feed_subscriber_count(f) < f->subscribers_max ||
+    return relay_subscriber_count(hub) < hub->subscribers_max ||
            fail(err, ERR_RETRY, "Try again later, or share one subscription among several users.",
-                "there are %zu subscribers already", f->subscribers_max);
+                "there are %zu subscribers already", hub->subscribers_max);
 }
 
-bool feed_adopt(request *r, event_id from, errinfo *err)
+bool relay_adopt(request *r, event_id from, errinfo *err)
 {
-    feed *f = r->site->feed;
-    if (!feed_has_room(f, err) || !reply_flush(r, err))
+    relay *hub = r->site->relay;
+    if (!relay_has_room(hub, err) || !reply_flush(r, err))
         return false;
     subscriber *s = must_calloc(1, sizeof *s);
     *s = (subscriber){.request = r,
@@ -431,10 +431,10 @@ bool feed_adopt(request *r, event_id from, errinfo *err)
                       .written_ms = clock_steady_ms()};
     r->stays_open = true;
     request_hold(r);
-    atomic_fetch_add(&f->subscriber_count, 1);
-    pthread_mutex_lock(&f->lock);
-    BUF_PUSH(&f->arrivals, subscriber *) = s;
-    pthread_mutex_unlock(&f->lock);
-    bell_ring(&f->bell);
+    atomic_fetch_add(&hub->subscriber_count, 1);
+    pthread_mutex_lock(&hub->lock);
+    BUF_PUSH(&hub->arrivals, subscriber *) = s;
+    pthread_mutex_unlock(&hub->lock);
+    bell_ring(&hub->bell);
     return true;
 }
