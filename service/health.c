@@ -1,12 +1,13 @@
 /* service/health.c: `cdcjoin health`, which lets an image with no curl in it have a health check. */
 #include <curl/curl.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "service/command.h"
 
 #define TIMEOUT_MS 5000L
+#define TOKEN_FILE_BYTES_MAX MIB
 #define REPLY_BYTES_MAX (4 * KIB)
 
 typedef struct {
@@ -31,24 +32,19 @@ static void write_url(const probe *p, buf *out)
                p->ready ? "readyz" : "healthz");
 }
 
+/* Any of the service's tokens will do, so this takes the first. */
 static bool set_token(CURL *curl, const http_settings *http, errinfo *err)
 {
-    char line[4 * KIB] = "";
-    const char *token = http->token;
-    if (http->token_file) {
-        FILE *file = fopen(http->token_file, "re");
-        if (!file)
-            return fail(err, ERR_USAGE, "Give the file that the service reads.", "could not read \"%s\": %s",
-                        http->token_file, strerror(errno));
-        char *unread;
-        token = fgets(line, sizeof line, file) ? strtok_r(line, " \t\r\n", &unread) : NULL;
-        fclose(file);
-    }
-    if (token && *token) {
+    buf tokens = {0};
+    bool ok = !http->token_file || file_read(http->token_file, TOKEN_FILE_BYTES_MAX, &tokens, err);
+    buf_printf(&tokens, "\n%s", http->token ? http->token : "");
+    char *unread, *token = strtok_r(tokens.ptr, " \t\r\n", &unread);
+    if (token) {
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
         curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
     }
-    return true;
+    buf_free(&tokens);
+    return ok;
 }
 
 static size_t keep_reply(char *bytes, size_t size, size_t count, void *context)

@@ -4,7 +4,7 @@
  * that offset. It never covers more than has been fed, so a line that stopped the job can be corrected in place. */
 #include "service/files/reader.h"
 
-#include <errno.h>
+#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -13,6 +13,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 #define READ_BYTES (256 * KIB) /* Small enough to be decoded while it is in the cache. */
 #define WITNESS_HASH_BITS 23
@@ -33,12 +34,6 @@ typedef struct {
     bool takes_tail;
 } reader;
 
-static bool refuse_unreadable(const char *path, errinfo *err)
-{
-    return fail(err, ERR_FATAL, "Check the file and its permissions.", "could not read \"%s\": %s", path,
-                strerror(errno));
-}
-
 static bool refuse_changed(const char *path, const char *how, errinfo *err)
 {
     return fail(err, ERR_FATAL,
@@ -53,7 +48,7 @@ static bool read_at(const reader *r, int64_t offset, size_t count, buf *out, err
     while (count > 0) {
         ssize_t got = pread(r->fd, buf_reserve(out, count), count, offset);
         if (got < 0)
-            return refuse_unreadable(r->request->path, err);
+            return fail_file(err, "read", r->request->path);
         if (got == 0)
             return refuse_changed(r->request->path, "has been cut short", err);
         out->len += (size_t)got;
@@ -148,15 +143,22 @@ static bool refuse_long_record(const reader *r, errinfo *err)
 static bool refill(reader *r, errinfo *err)
 {
     size_t kept = r->window->len - r->used;
-    if (kept > FILE_RECORD_BYTES_MAX)
+    if (kept >= FILE_RECORD_BYTES_MAX)
         return refuse_long_record(r, err);
     if (kept > 0)
         memmove(r->window->ptr, r->window->ptr + r->used, kept);
     r->window->len = kept;
     r->used = 0;
     int64_t from = r->next + (int64_t)kept;
-    size_t wanted = SMALLER(LARGER(kept, READ_BYTES), FILE_RECORD_BYTES_MAX + 1 - kept);
+    size_t wanted = SMALLER(LARGER(kept, READ_BYTES), FILE_RECORD_BYTES_MAX - kept);
     return read_at(r, from, SMALLER(wanted, (size_t)(r->limit - from)), r->window, err);
+}
+
+static bool is_blank_lines(slice text)
+{
+    while (text.len > 0 && is_line_end(text.ptr[text.len - 1]))
+        text.len--;
+    return text.len == 0;
 }
 
 /* Fills in the record's value and offsets. The value is empty after the last one. */
@@ -165,7 +167,8 @@ static bool next_record(reader *r, record *out, errinfo *err)
     for (;;) {
         slice rest = slice_from(buf_slice(r->window), r->used);
         bool at_limit = r->next + (int64_t)rest.len == r->limit;
-        size_t length = rest.len ? decoder_split(r->decoder, rest, at_limit && r->takes_tail) : 0;
+        bool at_end = at_limit && (r->takes_tail || (r->next > 0 && is_blank_lines(rest)));
+        size_t length = rest.len ? decoder_split(r->decoder, rest, at_end) : 0;
         if (length > 0 || at_limit) {
             out->value = (slice){rest.ptr, length};
             out->offset = r->next;
@@ -178,21 +181,17 @@ static bool next_record(reader *r, record *out, errinfo *err)
     }
 }
 
-/* Shows the decoder the file's start again, up to its first row, since a header there orders the columns. */
-static bool recall_header(reader *r, record next, int64_t resume_offset, errinfo *err)
+/* Shows the decoder the file's first record again, since a header there orders the columns. */
+static bool recall_header(reader *r, record first, errinfo *err)
 {
-    arena scratch = {0};
-    bool ok = true, seen_row = false;
     seek(r, 0);
-    while (!seen_row && r->next < resume_offset && (ok = next_record(r, &next, err))) {
-        row_change changes[DECODED_CHANGES_MAX];
-        size_t count;
-        errinfo judged_before;
-        seen_row = next.value.len == 0 ||
-                   !decoder_decode(r->decoder, &next, &scratch, changes, &count, &judged_before) ||
-                   changes[0].op != CHANGE_NONE;
-        arena_reset(&scratch);
-    }
+    if (!next_record(r, &first, err))
+        return false;
+    arena scratch = {0};
+    row_change changes[DECODED_CHANGES_MAX];
+    size_t count;
+    bool ok = first.value.len == 0 || decoder_decode(r->decoder, &first, &scratch, changes, &count, err) ||
+              fail_within(err, "the first record of \"%s\", read again", first.topic);
     arena_free(&scratch);
     return ok;
 }
@@ -217,13 +216,18 @@ static bool feed_records(reader *r, record next, file_position *at, bool *stoppe
     return true;
 }
 
+static int64_t modified_ms(const struct stat *info)
+{
+    return info->st_mtim.tv_sec * 1000 + info->st_mtim.tv_nsec / 1000000;
+}
+
 /* Whether the file stays at the size that we read until nobody has written to it for a while. */
 static bool stays_quiet(const reader *r)
 {
     struct stat now;
     if (fstat(r->fd, &now) != 0)
         return false;
-    int64_t idle_ms = (clock_wall_us() - now.st_mtim.tv_sec * 1000000 - now.st_mtim.tv_nsec / 1000) / 1000;
+    int64_t idle_ms = clock_wall_us() / 1000 - modified_ms(&now);
     feed_flush(r->feed);
     return feed_pause(r->feed, QUIET_MS - SMALLER(LARGER(idle_ms, 0), QUIET_MS)) && fstat(r->fd, &now) == 0 &&
            now.st_size == r->limit;
@@ -233,7 +237,7 @@ static bool feed_open_file(reader *r, file_position *at, bool *stopped, errinfo 
 {
     struct stat info;
     if (fstat(r->fd, &info) != 0)
-        return refuse_unreadable(r->request->path, err);
+        return fail_file(err, "read", r->request->path);
     r->limit = info.st_size;
     if (!check_same_file(r, at, err))
         return false;
@@ -242,8 +246,11 @@ static bool feed_open_file(reader *r, file_position *at, bool *stopped, errinfo 
     feed_set_end(r->feed, at->origin, r->limit);
     posix_fadvise(r->fd, at->offset, 0, POSIX_FADV_SEQUENTIAL);
 
-    record blank = {.topic = r->request->path, .origin = at->origin};
-    if (!check_is_text(r, err) || !recall_header(r, blank, at->offset, err))
+    record blank = {.topic = r->request->path,
+                    .origin = at->origin,
+                    .path_row = r->request->path_row,
+                    .timestamp_ms = modified_ms(&info)};
+    if (!check_is_text(r, err) || (at->offset > 0 && !recall_header(r, blank, err)))
         return false;
     seek(r, at->offset);
     if (!feed_records(r, blank, at, stopped, err))
@@ -258,24 +265,26 @@ bool reader_feed(feed *f, const file_request *request, file_position *at, buf *w
 {
     int fd = open(request->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return refuse_unreadable(request->path, err);
+        return fail_file(err, "read", request->path);
     reader r = {f, feed_decoder(f), request, fd, window, .takes_tail = request->tail == TAIL_TAKE};
     bool ok = feed_open_file(&r, at, stopped, err);
     close(fd);
     return ok;
 }
 
-/* Lines are counted only when one must be named. False if the file no longer reaches `offset`. */
+/* Lines are counted only when one must be named: the first from `offset` on that is not blank. False if the file no
+ * longer has one. */
 static bool find_line(const char *path, int64_t offset, int64_t *line)
 {
     FILE *file = fopen(path, "re");
     if (!file)
         return false;
     *line = 1;
-    for (int c, previous = 0; offset > 0 && (c = getc_unlocked(file)) != EOF; offset--, previous = c)
+    int c;
+    for (int previous = 0; (c = getc_unlocked(file)) != EOF && (offset > 0 || isspace(c)); offset--, previous = c)
         *line += c == '\r' || (c == '\n' && previous != '\r');
     fclose(file);
-    return offset == 0;
+    return c != EOF;
 }
 
 void reader_locate(const char *path, int64_t offset, buf *out)

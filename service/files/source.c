@@ -111,7 +111,7 @@ static bool run_source(source *self, feed *f, errinfo *err)
     file_source *s = (file_source *)self;
     bool caught_up = false;
     if (s->partitions.count > 0)
-        return fail_at(err, s->table->at, "Read one partition's folder.", "a partitioned table cannot be read");
+        decoder_use_path(feed_decoder(f), s->partitions.columns, s->partitions.count);
     do {
         if (scan(s, f, err)) {
             if (!caught_up && !s->stopped)
