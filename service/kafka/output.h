@@ -24,9 +24,3 @@ void kafka_output_close(kafka_output *out);
 MUST_USE bool kafka_output_encode(kafka_output *out, const view_change *change, message *messages, size_t *count,
                                   errinfo *err);
 MUST_USE bool kafka_output_admit(kafka_output *out, const view_change *change, errinfo *err);
-
-/* So small that it need not wait until the topic's limit is known. */
-static inline bool kafka_output_is_small(const view_change *change)
-{
-    return change->before.len + change->after.len < KIB;
-}

@@ -9,8 +9,8 @@
 
 #define PATIENCE_MS 10000 /* With no progress for this long, the caller starts again and so learns why. */
 #define ABORT_TIMEOUT_MS 1000
-#define BATCH_BYTES (256 * 1024)
-#define QUEUE_BYTES (32 * 1024 * 1024)
+#define BATCH_BYTES 1000000
+#define QUEUE_BYTES (16 * 1024 * 1024)
 #define POLL_EVERY 1024
 
 static bool send_failed(kafka_producer *p, rd_kafka_resp_err_t code, errinfo *err)

@@ -5,13 +5,10 @@
  * 3. After a failure the sink goes on only if the latest checkpoint is of its own incarnation. */
 #include "service/sink.h"
 
-#include <inttypes.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "service/kafka/checkpoint.h"
 #include "service/kafka/output.h"
@@ -21,7 +18,6 @@
 #define NOTE "kafka-topics"         /* The topics that this state has published to, one a line. */
 #define PASSED_BYTES_MAX (16 * MIB) /* Of other views' changes, before a checkpoint is written to release them. */
 #define RIVAL_CLAIM_WAIT_US 2000000 /* Time for whoever fenced this instance to commit its claim. */
-#define LIMITS_WAIT_MS 10000
 
 #define START_OVER                                                                                                \
     "To start over, delete the state directory, the checkpoint topic and the output topics; consumers must then " \
@@ -34,7 +30,6 @@ typedef struct {
     kafka_output *outputs;
     const char **topics; /* Each output's, then the checkpoint topic. */
     size_t output_count;
-    atomic_bool limits_settled; /* The topics' size limits are known, or not worth more waiting. */
 
     state *state;
     checkpoint_log log; /* Open only while starting. */
@@ -162,7 +157,6 @@ static bool claim(kafka_sink *k, errinfo *err)
     for (size_t i = 0; i < k->output_count; i++)
         if (!prepare_output(k, &k->outputs[i], err))
             return false;
-    k->limits_settled = true;
     return checkpoint_ensure_topic(&k->log, err) && fence(k, &latest, err) && judge_checkpoint(k, true, &latest, err) &&
            commit_checkpoint(k, latest.mark, latest.version, err);
 }
@@ -226,14 +220,7 @@ static bool kafka_commit(sink *self, const sink_point *point, uint64_t *durable,
 
 static bool kafka_admit(sink *self, size_t which, const view_change *change, errinfo *err)
 {
-    kafka_sink *k = (kafka_sink *)self;
-    kafka_output *out = &k->outputs[which];
-    if (!k->limits_settled && !kafka_output_is_small(change)) {
-        for (int64_t deadline_ms = clock_steady_ms() + LIMITS_WAIT_MS; !k->limits_settled; usleep(10000))
-            if (clock_steady_ms() > deadline_ms)
-                k->limits_settled = true;
-    }
-    return kafka_output_admit(out, change, err);
+    return kafka_output_admit(&((kafka_sink *)self)->outputs[which], change, err);
 }
 
 static void kafka_free(sink *self)
