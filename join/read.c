@@ -77,6 +77,13 @@ typedef struct {
     size_t budget;
 } walk;
 
+/* A scan heeds its budget only between the rows of its entry, and one of those can lead to millions. */
+static scan_verdict sift_one_step(void *context, slice row, errinfo *err)
+{
+    scan_verdict verdict = sift(context, row, err);
+    return verdict == SCAN_MORE && ((sieve *)context)->seen >= STEP_ROWS ? SCAN_STOP : verdict;
+}
+
 /* Goes on until the sieve is full, the budget is spent or the ranges end. */
 static bool walk_on(walk *w, sieve *s, snapshot *snap, errinfo *err)
 {
@@ -86,7 +93,7 @@ static bool walk_on(walk *w, sieve *s, snapshot *snap, errinfo *err)
         request.budget = STEP_ROWS;
         buf reached = w->spare;
         reached.len = s->seen = 0;
-        bool ok = scan_view(s->plan->query.view, snap, &request, sift, s, &reached, err);
+        bool ok = scan_view(s->plan->query.view, snap, &request, sift_one_step, s, &reached, err);
         w->spare = w->position;
         w->position = reached;
         if (!ok)
