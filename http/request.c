@@ -148,7 +148,7 @@ static void write_problem(request *r, const errinfo *err)
 void reply_finish(request *r, bool ok, const errinfo *err)
 {
     errinfo late;
-    if (ok && r->streaming && !reply_flush(r, &late)) {
+    if (ok && r->streaming && r->out.len && !reply_flush(r, &late)) {
         ok = false;
         err = &late;
     }

@@ -1,0 +1,71 @@
+"""The probes, /v1/status, /metrics, and the console's files."""
+import re
+import socket
+
+from conftest import ROOT, change
+from test_http import ROWS, problem, shop
+from test_http_changes import CHANGES, kafka_shop
+
+
+def metrics(service):
+    lines = service.get("/metrics").text.splitlines()
+    return {name: float(number) for name, number in (line.rsplit(" ", 1) for line in lines if line[0] != "#")}
+
+
+def test_status_and_metrics_give_the_same_figures(cli, kafka):
+    service = cli.start(kafka_shop(kafka))
+    kafka.produce("users", change("u", {"id": 1, "name": "renamed"}), {"id": 1})
+    service.wait_until(lambda: service.get("/v1/status").json()["largest_fan_out"] == 3)
+    service.get(ROWS)
+    service.get(ROWS, {"id": "x"})
+    status, figures = service.get("/v1/status").json(), metrics(service)
+    assert (status["job"], status["ready"], status["waiting_for"], figures["cdcjoin_ready"]) == ("job", True, None, 1)
+    assert {t["table"]: (t["records"], t["rows"]) for t in status["tables"]} == {"users": (4, 3), "domains": (4, 4)}
+    assert figures['cdcjoin_table_records_total{table="users"}'] == 4
+    assert figures["cdcjoin_largest_fan_out_rows"] == 3
+    assert figures["cdcjoin_version"] == status["version"] == service.get(ROWS).json()["version"]
+    assert len(status["inputs"]) == 8 and not any(i["lag_records"] for i in status["inputs"])
+    for i in status["inputs"]:
+        labels = f'{{table="{i["table"]}",topic="{i["topic"]}",partition="{i["partition"]}"}}'
+        assert figures.get("cdcjoin_input_next_offset" + labels) == i["next_offset"]
+    route = 'route="/v1/views/{view}/rows"'
+    assert figures[f'cdcjoin_http_request_duration_seconds_bucket{{{route},le="+Inf"}}'] == 2
+    assert figures[f"cdcjoin_http_client_errors_total{{{route}}}"] == 1
+
+
+def test_names_stay_text_in_labels_and_paths(cli):
+    name = 'a "b"\\/é'
+    service = cli.start(shop(cli, f"CREATE VIEW `{name}` AS SELECT id FROM users;"))
+    assert 'cdcjoin_view_changes_total{view="a \\"b\\"\\\\/é"}' in metrics(service)
+    assert len(service.rows(name)) == 3
+
+
+def test_the_example_alerts_use_metrics_that_exist(cli):
+    declared = re.findall(r"# TYPE (\w+)", cli.start(shop(cli)).get("/metrics").text)
+    used = re.findall(r"cdcjoin_\w+", (ROOT / "examples/alerts.yml").read_text())
+    assert used and {name.removesuffix("_bucket") for name in used} <= set(declared)
+
+
+def test_before_the_input_is_there(cli, kafka):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        service = cli.start(kafka_shop(kafka).replace(kafka.address, address), env={"CDCJOIN_TOKEN": "t"}, ready=False)
+        assert service.get("/healthz").status == 200
+        service.wait_until(lambda: address in problem(service.get("/readyz"), 503))
+        assert address not in problem(service.get("/readyz", headers={"Authorization": None}), 503)
+        page = service.get(ROWS).json()
+        assert (page["rows"], page["caught_up"]) == ([], False)
+        assert service.get("/v1/views/owned/count").json()["count"] == 0
+        assert "first load" in problem(service.get(CHANGES, {"wait.ms": 0}), 503)
+        assert metrics(service)["cdcjoin_ready"] == 0
+
+
+def test_every_console_file_is_served_as_it_is(cli):
+    service = cli.start(shop(cli))
+    paths = {"index.html": "/", "openapi.json": "/openapi.json"}
+    for file in (ROOT / "http/assets").iterdir():
+        reply = service.get(paths.get(file.name, "/console/" + file.name))
+        assert reply.body == file.read_bytes()
+        assert "default-src 'none'" in reply.headers["Content-Security-Policy"]
+    problem(service.get("/console/../http/server.c"), 404)
