@@ -71,6 +71,7 @@ static bool walk_leaf(differ *x, size_t leaf, const table_delta *deltas)
     for (size_t i = 0; ok && i < BUF_COUNT(edits, tree_edit); i++)
         ok = inlet_add_row(in, &BUF_ITEMS(edits, tree_edit)[i]);
     ok = ok && inlet_flush(in);
+    d->rows_read += x->walk.rows_read;
     if (x->walk.widest > d->widest) {
         d->widest = x->walk.widest;
         d->widest_key.len = 0;

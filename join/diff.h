@@ -20,7 +20,7 @@ typedef struct {
     spill *tuples, *claims; /* Empty, and left so. */
     errinfo *err;
 
-    uint64_t changes;
+    uint64_t changes, rows_read;
     size_t widest;  /* The most rows that one changed row reached, */
     buf widest_key; /* and under which join key. The caller frees it. */
 } diff;

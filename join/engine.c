@@ -172,6 +172,7 @@ static bool diff_views(engine *e, const table_delta *deltas)
         ok = deltas ? diff_batch(&d, deltas) : diff_everything(&d);
         view_tally *tally = &e->tallies[i];
         tally->changes += ok ? d.changes : 0;
+        tally->rows_read += d.rows_read;
         if (d.widest > tally->widest) {
             tally->widest = d.widest;
             tally->widest_key.len = 0;

@@ -32,7 +32,7 @@ void engine_rest(engine *e);
 
 /* Since the engine was opened. */
 typedef struct {
-    uint64_t changes;
+    uint64_t changes, rows_read;
     size_t widest;
     buf widest_key;
 } view_tally;

@@ -95,12 +95,8 @@ bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, 
     if (request->ordered && !trail_start(&path, request->after))
         return fail(err, ERR_USAGE, "Start again without it.", "the cursor is not one that this view gave");
     scanner s = {.request = request, .visit = visit, .context = context};
-    s.walk = (walk){.view = v,
-                    .snap = snap,
-                    .trail = request->ordered ? &path : NULL,
-                    .output = output,
-                    .context = &s,
-                    .err = err};
+    s.walk = (walk){
+        .view = v, .snap = snap, .trail = request->ordered ? &path : NULL, .output = output, .context = &s, .err = err};
     bool ok = scan_routes(&s) || s.stopped;
     if (position) {
         buf stop = {0}; /* `after` may point into `position`. */

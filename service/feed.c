@@ -135,15 +135,11 @@ static bool decode(feed *f, const record *r, row_change *changes, size_t *count)
     return false;
 }
 
-bool feed_record(feed *f, const record *r)
+void feed_log_changes(const record *r, const row_change *changes, size_t count, buf *out)
 {
-    row_change changes[DECODED_CHANGES_MAX];
-    size_t count;
-    if (f->failed || atomic_load_explicit(&f->intake->closed, memory_order_relaxed) || !decode(f, r, changes, &count))
-        return false;
     for (size_t i = 0; i < count; i++) {
         bool deletes = changes[i].op == CHANGE_DELETE || changes[i].op == CHANGE_BLIND_TOMBSTONE;
-        BUF_PUSH(&f->changes, logged_change) = (logged_change){
+        BUF_PUSH(out, logged_change) = (logged_change){
             .change = changes[i],
             .offset = r->offset,
             .next_offset = r->next_offset,
@@ -155,6 +151,15 @@ bool feed_record(feed *f, const record *r)
                                                : RECORD_WHOLE,
         };
     }
+}
+
+bool feed_record(feed *f, const record *r)
+{
+    row_change changes[DECODED_CHANGES_MAX];
+    size_t count;
+    if (f->failed || atomic_load_explicit(&f->intake->closed, memory_order_relaxed) || !decode(f, r, changes, &count))
+        return false;
+    feed_log_changes(r, changes, count, &f->changes);
     f->records++;
     f->bytes += (uint64_t)(r->next_offset - r->offset);
     place_of(f, r->origin)->next = r->next_offset;

@@ -54,5 +54,8 @@ struct intake {
 bool intake_is_full(const intake *in);
 bool intake_has_backlog(const intake *in);
 
+/* Appends a record's changes as logged_changes. */
+void feed_log_changes(const record *r, const row_change *changes, size_t count, buf *out);
+
 void *feed_run(void *self);
 void feed_free(feed *f);

@@ -185,7 +185,8 @@ static void rest(loop *l, int64_t now_ms)
 static bool do_chores(loop *l, errinfo *err)
 {
     int64_t now_ms = clock_steady_ms();
-    progress_update(&l->progress, intake_read_progress(l->pipeline->intake), l->batch.backlog || !l->pipeline->caught_up);
+    progress_update(&l->progress, intake_read_progress(l->pipeline->intake),
+                    l->batch.backlog || !l->pipeline->caught_up);
     if (now_ms - l->chores_ms < IDLE_MS && !l->batch.ended)
         return true;
     l->chores_ms = now_ms;

@@ -98,8 +98,9 @@ static void read_status(void *context, arena *a, pipeline_status *out)
     snapshot_close(snap);
     if (!caught_up && !out->waiting_for) {
         intake_progress progress = intake_read_progress(p->intake);
-        out->waiting_for = arena_printf(a, "applying the input that existed at start: %" PRIu64 " of %" PRIu64 " records read",
-                                        progress.read, progress.read + progress.left);
+        out->waiting_for =
+            arena_printf(a, "applying the input that existed at start: %" PRIu64 " of %" PRIu64 " records read",
+                         progress.read, progress.read + progress.left);
     }
 }
 

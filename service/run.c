@@ -159,7 +159,8 @@ int command_run(int argc, char **argv)
     bool log_json = false;
     const flag flags[] = {
         {"state", 0, "DIR", "where to keep the state (default ./NAME.state)", .text = &settings.state_dir},
-        {"http", 0, "HOST:PORT", "where to listen (default " DEFAULT_ADDRESS "; port 0 picks one)", .text = &http->address},
+        {"http", 0, "HOST:PORT", "where to listen (default " DEFAULT_ADDRESS "; port 0 picks one)",
+         .text = &http->address},
         {"name", 0, "NAME", "the job's name (default: the last file's stem)", .text = &settings.name},
         {"token-file", 0, "FILE", "bearer tokens, one a line; or set CDCJOIN_TOKEN", .text = &http->token_file},
         {"no-auth", 0, NULL, "listen beyond loopback without a token", .is_set = &http->no_auth},
