@@ -22,6 +22,6 @@ typedef enum { SCAN_MORE, SCAN_STOP /* after this row */, SCAN_FAIL /* with `err
 typedef scan_verdict scan_visitor(void *context, slice row, errinfo *err);
 
 /* `position` is left empty if the scan reached its end, and may be NULL. Going on from a position, in this snapshot
- * or a later one, neither skips nor repeats a row that did not change. */
+ * or a later one, neither skips nor repeats a row whose source rows did not change. */
 MUST_USE bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, scan_visitor *visit,
                         void *context, buf *position, errinfo *err);

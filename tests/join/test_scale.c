@@ -82,7 +82,8 @@ static void a_wide_fan_out_and_a_large_truncate_reach_every_row(void **unused)
 {
     enum { ROWS = 210000 };
     rig r;
-    assert_true(rig_open(&r, TABLES "CREATE VIEW v AS SELECT m.id, o.k, p.k AS pk FROM many m JOIN one o ON m.k = o.id "
+    assert_true(rig_open(&r, TABLES "CREATE TABLE v (id INT, k INT, pk INT) WITH ('connector' = 'blackhole');"
+                                    "INSERT INTO v SELECT m.id, o.k, p.k FROM many m JOIN one o ON m.k = o.id "
                                     "LEFT JOIN one p ON m.id = p.id"));
     put_pair(&r, "one", "c", 1, 1);
     for (int i = 0; i < ROWS; i++)
@@ -93,7 +94,7 @@ static void a_wide_fan_out_and_a_large_truncate_reach_every_row(void **unused)
     assert_int_equal(engine_tally(r.engine, 0)->widest, ROWS);
     put(&r, "many", "t", "");
     assert_true(rig_commit(&r));
-    assert_int_equal(engine_tally(r.engine, 0)->changes, 2 * ROWS);
+    assert_int_equal(engine_tally(r.engine, 0)->changes, 3 * ROWS);
     assert_int_equal(rig_scan(&r, (scan_request){0}, 0, NULL, false).count, 0);
     rig_close(&r);
 }

@@ -203,7 +203,8 @@ static void page_while_changing(simulation *s)
     append_rows(s, &s->paged, page);
     if (s->position.len)
         return;
-    for (size_t i = 0; i < still.count; i++)
+    /* A join can fix half of a composite key. Then another source row can give the same text, and that is a change. */
+    for (size_t i = 0; i < still.count && !s->query.reads[RANDOM_TABLES - 1]; i++)
         if (occurrences(s->paged, still.items[i]) != 1)
             expect_equal(s, "paging lost or repeated a row", rig_join(&s->rig, s->paged), still.items[i]);
     s->paged = (row_list){0};
