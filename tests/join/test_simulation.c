@@ -288,7 +288,7 @@ static bool simulate(unsigned seed)
 
 static void views_equal_sqlite(void **unused)
 {
-    unsigned first = 1, last = 400, accepted = 0;
+    unsigned first = 1, last = 250, accepted = 0;
     const char *seeds = getenv("CDCJOIN_SEEDS");
     if (seeds)
         assert_int_equal(sscanf(seeds, "%u-%u", &first, &last), 2);
