@@ -19,20 +19,20 @@
 #define QUIET_START_MS 1500 /* The reference rows are published alone. */
 #define STEP_US 20000
 
-/* The mock cluster sits out a fetch's whole wait even if records arrive, so the wait is short. */
+/* The mock cluster draws warnings meant for old brokers, and sits out a fetch's whole wait even if records arrive. */
+#define ON_THE_MOCK                                                                               \
+    "'connector' = 'kafka', 'format' = 'debezium-json', 'properties.bootstrap.servers' = '%s',\n" \
+    "'properties.log_level' = '3', 'properties.fetch.wait.max.ms' = '25'"
+
 #define JOB                                                                                                 \
     "CREATE TABLE users (id BIGINT, firstname STRING, lastname STRING, PRIMARY KEY (id) NOT ENFORCED)\n"    \
-    "WITH ('connector' = 'kafka', 'topic' = '" USERS_TOPIC "', 'format' = 'debezium-json',\n"               \
-    "      'properties.bootstrap.servers' = '%s', 'properties.fetch.wait.max.ms' = '25');\n\n"              \
+    "WITH ('topic' = '" USERS_TOPIC "', " ON_THE_MOCK ");\n"                                                \
     "CREATE TABLE domains (id BIGINT, user_id BIGINT, domain_name STRING, PRIMARY KEY (id) NOT ENFORCED)\n" \
-    "WITH ('connector' = 'kafka', 'topic' = '" DOMAINS_TOPIC "', 'format' = 'debezium-json',\n"             \
-    "      'properties.bootstrap.servers' = '%s', 'properties.fetch.wait.max.ms' = '25');\n\n"              \
+    "WITH ('topic' = '" DOMAINS_TOPIC "', " ON_THE_MOCK ");\n"                                              \
     "CREATE TABLE user_domains (domain_id BIGINT, user_id BIGINT, firstname STRING, lastname STRING,\n"     \
-    "                           domain_name STRING, PRIMARY KEY (domain_id) NOT ENFORCED)\n"                \
-    "WITH ('connector' = 'kafka', 'topic' = '" OUTPUT_TOPIC "', 'format' = 'debezium-json',\n"              \
-    "      'properties.bootstrap.servers' = '%s');\n\n"                                                     \
-    "INSERT INTO user_domains\n"                                                                            \
-    "SELECT d.id, d.user_id, u.firstname, u.lastname, d.domain_name\n"                                      \
+    "domain_name STRING, PRIMARY KEY (domain_id) NOT ENFORCED)\n"                                           \
+    "WITH ('topic' = '" OUTPUT_TOPIC "', " ON_THE_MOCK ");\n"                                               \
+    "INSERT INTO user_domains SELECT d.id, d.user_id, u.firstname, u.lastname, d.domain_name\n"             \
     "FROM users u INNER JOIN domains d ON u.id = d.user_id;\n"
 
 static const char *const reference_users[][2] = {{"Egor", "Myasnik"}, {"Pavel", "Hvastun"}, {"Mitya", "Volk"}};
