@@ -6,7 +6,7 @@
 #include "sql/limits.h"
 #include "sql/names.h"
 
-#define STEPS_PER_TERM 48
+#define STEPS_PER_TERM 160
 #define QUALIFIER_PARTS_MAX 3 /* catalog.database.table */
 
 bool bind_spend(binder *b, size_t steps, place at)
@@ -119,16 +119,21 @@ const expr *bind_pair(binder *b, const char *function_name, const expr *first, c
     return expr_call(b->pool, function_name, (const expr *[]){first, second}, 2, at, b->err);
 }
 
-static const expr *bind_field(binder *b, const expr *row, identifier name)
+/* Steps from a ROW into one of its fields. */
+static bool enter_field(binder *b, scope_column *c, identifier name)
 {
+    const type *row = &c->expr->type;
     size_t index;
-    if (row->type.kind == TYPE_ROW) {
-        if (!names_find_column(NAMED(row->type.fields, row->type.field_count), name, "the ROW", &index, b->err))
-            return NULL;
-        name.text = row->type.fields[index].name;
+    c->name = name.text;
+    if (row->kind == TYPE_ROW) {
+        if (!bind_spend(b, row->field_count, name.at) ||
+            !names_find_column(NAMED(row->fields, row->field_count), name, "the ROW", &index, b->err))
+            return false;
+        c->name = row->fields[index].name;
     }
-    const expr *text = expr_constant(b->pool, (type){.kind = TYPE_STRING}, value_bytes(slice_of(name.text)), name.at);
-    return bind_pair(b, "FIELD", row, text, name.at);
+    const expr *text = expr_constant(b->pool, (type){.kind = TYPE_STRING}, value_bytes(slice_of(c->name)), name.at);
+    c->expr = bind_pair(b, "FIELD", c->expr, text, name.at);
+    return c->expr != NULL;
 }
 
 /* Errors about a column must point at its use, not at its table. */
@@ -140,21 +145,21 @@ static const expr *placed(binder *b, const expr *e, place at)
     return copy;
 }
 
-static bool bind_name(binder *b, const scope *s, identifiers path, const expr **out)
+static bool bind_name(binder *b, const scope *s, identifiers path, scope_column *out)
 {
     const scope_column *column;
     size_t used;
-    *out = NULL;
+    place at = path.items[0].at;
     if (!resolve(b, s, path, &column, &used))
         return false;
+    *out = (scope_column){.name = column->name};
     if (!column->expr)
-        return used == path.count || bind_refuse_proctime(b, column->name, path.items[0].at);
-    if (!bind_spend(b, column->expr->size, path.items[0].at))
-        return false;
-    *out = placed(b, column->expr, path.items[0].at);
-    while (*out && used < path.count)
-        *out = bind_field(b, *out, path.items[used++]);
-    return *out != NULL;
+        return used == path.count || bind_refuse_proctime(b, column->name, at);
+    out->expr = placed(b, column->expr, at);
+    for (; used < path.count; used++)
+        if (!enter_field(b, out, path.items[used]))
+            return false;
+    return bind_spend(b, column->expr->size, at);
 }
 
 bool bind_refuse_proctime(binder *b, const char *name, place at)
@@ -178,8 +183,11 @@ static const expr *bind_call(binder *b, const scope *s, const term *t)
     for (size_t i = 0; i < count; i++)
         if (!(args[i] = bind_term(b, s, t->args.items[i])))
             return NULL;
-    if (term_is_call(t, "FIELD") && count == 2 && t->args.items[1]->value.tag == VALUE_BYTES)
-        return bind_field(b, args[0], (identifier){arena_text(b->pool->arena, args[1]->constant.s), t->at});
+    if (term_is_call(t, "FIELD") && count == 2 && t->args.items[1]->value.tag == VALUE_BYTES) {
+        scope_column row = {.expr = args[0]};
+        identifier name = {arena_text(b->pool->arena, t->args.items[1]->value.s), t->at};
+        return enter_field(b, &row, name) ? row.expr : NULL;
+    }
     return expr_call(b->pool, t->name, args, count, t->at, b->err);
 }
 
@@ -202,43 +210,41 @@ static bool refuse_term(binder *b, const term *t)
     }
 }
 
-bool bind_term_or_proctime(binder *b, const scope *s, const term *t, const expr **out)
+static const expr *bind_unnamed(binder *b, const scope *s, const term *t)
 {
-    *out = NULL;
+    if (t->kind == TERM_CALL)
+        return bind_call(b, s, t);
+    if (t->kind == TERM_LITERAL) {
+        size_t steps = t->value.tag == VALUE_BYTES ? t->value.s.len / 4 : 0;
+        return bind_spend(b, steps, t->at) ? expr_constant(b->pool, t->type, t->value, t->at) : NULL;
+    }
+    if (t->kind != TERM_CAST && t->kind != TERM_TRY_CAST) {
+        refuse_term(b, t);
+        return NULL;
+    }
+    const expr *e = bind_term(b, s, t->args.items[0]);
+    return e ? expr_cast(b->pool, e, t->type, t->kind == TERM_CAST ? CAST_EXPLICIT : CAST_TRY, t->at, b->err) : NULL;
+}
+
+bool bind_column(binder *b, const scope *s, const term *t, scope_column *out)
+{
+    *out = (scope_column){0};
     if (!bind_spend(b, STEPS_PER_TERM, t->at))
         return false;
+    if (t->kind == TERM_NAME)
+        return bind_name(b, s, t->path, out);
     if (term_is_call(t, "PROCTIME") && t->args.count == 0)
         return true;
-    switch (t->kind) {
-    case TERM_NAME:
-        return bind_name(b, s, t->path, out);
-    case TERM_LITERAL:
-        if (t->value.tag == VALUE_BYTES && !bind_spend(b, t->value.s.len / 4, t->at))
-            return false;
-        *out = expr_constant(b->pool, t->type, t->value, t->at);
-        break;
-    case TERM_CALL:
-        *out = bind_call(b, s, t);
-        break;
-    case TERM_CAST:
-    case TERM_TRY_CAST:
-        *out = bind_term(b, s, t->args.items[0]);
-        if (*out)
-            *out = expr_cast(b->pool, *out, t->type, t->kind == TERM_CAST ? CAST_EXPLICIT : CAST_TRY, t->at, b->err);
-        break;
-    default:
-        return refuse_term(b, t);
-    }
-    return *out != NULL;
+    out->expr = bind_unnamed(b, s, t);
+    return out->expr != NULL;
 }
 
 const expr *bind_term(binder *b, const scope *s, const term *t)
 {
-    const expr *e;
-    if (!bind_term_or_proctime(b, s, t, &e))
+    scope_column c;
+    if (!bind_column(b, s, t, &c))
         return NULL;
-    const char *name = t->kind == TERM_NAME ? t->path.items[t->path.count - 1].text : "PROCTIME()";
-    return e || bind_refuse_proctime(b, name, t->at) ? e : NULL;
+    return c.expr || bind_refuse_proctime(b, c.name ? c.name : "PROCTIME()", t->at) ? c.expr : NULL;
 }
 
 const expr *bind_condition(binder *b, const scope *s, const term *t)
@@ -256,19 +262,17 @@ const expr *bind_condition(binder *b, const scope *s, const term *t)
 /* row.* */
 static bool bind_row_star(binder *b, const scope *s, const term *star, scope *out)
 {
-    const expr *row;
+    scope_column row;
     if (!bind_name(b, s, star->path, &row))
         return false;
-    if (!row || row->type.kind != TYPE_ROW)
+    if (!row.expr || row.expr->type.kind != TYPE_ROW)
         return fail_at(b->err, star->at, "Remove the .* after it.", "this is neither a table nor a ROW");
-    if (!bind_spend(b, row->type.field_count * (row->type.field_count + STEPS_PER_TERM), star->at))
-        return false;
-    for (size_t i = 0; i < row->type.field_count; i++) {
-        const char *name = row->type.fields[i].name;
-        const expr *e = bind_field(b, row, (identifier){name, star->at});
-        if (!e)
+    for (size_t i = 0; i < row.expr->type.field_count; i++) {
+        scope_column member = row;
+        if (!bind_spend(b, STEPS_PER_TERM, star->at) ||
+            !enter_field(b, &member, (identifier){row.expr->type.fields[i].name, star->at}))
             return false;
-        ARENA_PUSH(b->pool->arena, out->columns, out->count) = (scope_column){.name = name, .expr = e};
+        ARENA_PUSH(b->pool->arena, out->columns, out->count) = member;
     }
     return true;
 }

@@ -32,8 +32,8 @@ const expr *bind_term(binder *b, const scope *s, const term *t);
 const expr *bind_condition(binder *b, const scope *s, const term *t);
 const expr *bind_pair(binder *b, const char *function_name, const expr *first, const expr *second, place at);
 
-/* As bind_term, but `*out` becomes NULL for PROCTIME() and for a column that stands for it. */
-MUST_USE bool bind_term_or_proctime(binder *b, const scope *s, const term *t, const expr **out);
+/* As bind_term, but PROCTIME() is allowed, and a plain column or field also gives its name as declared. */
+MUST_USE bool bind_column(binder *b, const scope *s, const term *t, scope_column *out);
 
 /* Appends the columns that * or table.* stands for. */
 MUST_USE bool bind_star(binder *b, const scope *s, const term *star, scope *out);

@@ -55,7 +55,7 @@ static bool rename_columns(query_binder *b, scope *names, identifiers aliases)
 {
     if (aliases.count && aliases.count != names->count)
         return fail_at(b->err, aliases.items[0].at, "Give one name for each column.",
-                       "there are %zu names for %zu columns", aliases.count, names->count);
+                       "the number of names is %zu, but that of the columns is %zu", aliases.count, names->count);
     for (size_t i = 0; i < aliases.count; i++)
         names->columns[i].name = aliases.items[i].text;
     return true;
@@ -208,10 +208,10 @@ static scope concatenate(query_binder *b, size_t gap, sides from, sides *copies)
 static bool check_temporal(query_binder *b, const from_item *item, const scope *left)
 {
     const term *as_of = item->right->as_of;
-    const expr *time;
-    if (!bind_term_or_proctime(b->binder, left, as_of, &time))
+    scope_column time;
+    if (!bind_column(b->binder, left, as_of, &time))
         return false;
-    if (time)
+    if (time.expr)
         return fail_at(b->err, as_of->at,
                        "Remove FOR SYSTEM_TIME AS OF to follow the table's changes. To take its row as it stands when "
                        "each record arrives, declare proc_time AS PROCTIME() and name that column here.",
@@ -296,7 +296,8 @@ static bool bind_in(query_binder *b, const term *in, const bound *from, const bo
     terms row = term_is_call(tested, "ROW") && sub->names.count > 1 ? tested->args : in->args;
     if (row.count != sub->names.count)
         return fail_at(b->err, in->at, "Select as many columns as there are values before IN.",
-                       "IN compares %zu values with %zu columns", row.count, sub->names.count);
+                       "the number of values before IN is %zu, but the subquery gives %zu", row.count,
+                       sub->names.count);
     for (size_t i = 0; i < row.count; i++) {
         const scope_column *selected = &sub->names.columns[i];
         if (!selected->expr)
@@ -396,12 +397,11 @@ static bool bind_item(query_binder *b, const scope *from, const select_item *ite
         if (!bind_star(b->binder, from, t, selected))
             return false;
     } else {
-        scope_column c = {.name = item->alias.text};
-        if (!bind_term_or_proctime(b->binder, from, t, &c.expr))
+        scope_column c;
+        if (!bind_column(b->binder, from, t, &c))
             return false;
-        if (!c.name)
-            c.name = t->kind == TERM_NAME ? t->path.items[t->path.count - 1].text
-                                          : arena_printf(b->arena, "EXPR$%zu", first);
+        if (item->alias.text || !c.name)
+            c.name = item->alias.text ? item->alias.text : arena_printf(b->arena, "EXPR$%zu", first);
         ARENA_PUSH(b->arena, selected->columns, selected->count) = c;
     }
     if (selected->count > COLUMNS_MAX)

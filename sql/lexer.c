@@ -13,6 +13,10 @@ typedef struct {
     const source_file *file;
     size_t at;
     buf text; /* Of the token in hand. */
+    /* An unclosed quote turns the rest of the file inside out, and shows only at its end. These are the likely
+     * culprits: the first quoted text that holds a line end, and the first curly quote within quoted text. 0 is none.
+     */
+    size_t first_multiline, first_curly;
     errinfo *err;
 } lexer;
 
@@ -65,6 +69,26 @@ static bool fail_encoding(const lexer *l)
 {
     return fail_at(l->err, place_of(l, l->at), "Save the file as UTF-8.", "this byte (0x%02X) is not valid UTF-8",
                    (unsigned)byte_at(l, 0));
+}
+
+static bool is_curly_quote(int32_t c)
+{
+    return c >= 0x2018 && c <= 0x201F;
+}
+
+static bool fail_curly_quote(const lexer *l, size_t offset)
+{
+    return fail_at(l->err, place_of(l, offset), "Replace every curly quote in the file with a straight one: '.",
+                   "this is a curly quote, as a word processor or a web page writes it");
+}
+
+static bool fail_unclosed(const lexer *l, size_t start)
+{
+    if (l->first_curly && (!l->first_multiline || l->first_curly < l->first_multiline))
+        return fail_curly_quote(l, l->first_curly);
+    return fail_at(l->err, place_of(l, l->first_multiline ? l->first_multiline : start),
+                   "Close it with the same straight quote, or look for one that is missing before it.",
+                   "this quoted text is not closed");
 }
 
 static bool hint_has(slice hint, const char *name)
@@ -160,11 +184,13 @@ static bool read_quoted(lexer *l, size_t prefix, bool escapes)
         int32_t c;
         size_t size = peek_character(l, &c);
         if (!byte_at(l, 0))
-            return fail_at(l->err, place_of(l, start),
-                           "Close it with the same straight quote. One may also be missing further up.",
-                           "this quoted text never ends");
+            return fail_unclosed(l, start);
         if (!size)
             return fail_encoding(l);
+        if (!l->first_multiline && (c == '\n' || c == '\r'))
+            l->first_multiline = start;
+        if (!l->first_curly && is_curly_quote(c))
+            l->first_curly = l->at;
         if (c == quote || looking_at(l, "\r\n"))
             l->at++;
         if (!escapes || c != '\\')
@@ -207,9 +233,8 @@ static bool read_symbol(lexer *l, int32_t c)
 {
     static const char *const pairs[] = {"<=", ">=", "<>", "!=", "||", "=>"};
     place at = place_of(l, l->at);
-    if (c >= 0x2018 && c <= 0x201F)
-        return fail_at(l->err, at, "Replace every curly quote in the file with a straight one: '.",
-                       "this is a curly quote, as a word processor or a web page writes it");
+    if (is_curly_quote(c))
+        return fail_curly_quote(l, l->at);
     if (c == '"')
         return fail_at(l->err, at, "Write text in single quotes, 'like this', and names in backticks, `like this`.",
                        "double quotes mean nothing in Flink SQL");

@@ -234,7 +234,7 @@ bool syntax_parse(const source_file *file, arena *a, statement **statements, siz
     token *tokens = lex(file, a, err);
     if (!tokens)
         return false;
-    parser p = {.file = file, .next = tokens, .arena = a, .err = err};
+    parser p = {.file = file, .first = tokens, .next = tokens, .arena = a, .err = err};
     parse_file(&p, statements, count);
     free(tokens);
     return !p.failed;

@@ -26,36 +26,51 @@ void parser_fail(parser *p, place at, const char *remedy, const char *format, ..
         p->next++;
 }
 
-static const char *misspelt_keyword(const parser *p)
+static const char *misspelt_keyword(const token *t)
 {
     static const char *const keywords[] = {"CREATE",   "TABLE",       "VIEW",  "INSERT", "INTO",  "SELECT", "FROM",
                                            "WHERE",    "JOIN",        "INNER", "LEFT",   "WITH",  "VALUES", "PRIMARY",
                                            "ENFORCED", "PARTITIONED", "USING", "EXISTS", "INDEX", "EXECUTE"};
-    if (p->next->kind != TOKEN_WORD || strlen(p->next->text) < 4)
+    if (t->kind != TOKEN_WORD || strlen(t->text) < 4)
         return NULL;
-    suggestion nearest = {.wrong = slice_of(p->next->text)};
+    suggestion nearest = {.wrong = slice_of(t->text)};
     for (size_t i = 0; i < COUNT_OF(keywords); i++)
         suggestion_offer(&nearest, keywords[i]);
     return nearest.distance > 0 ? nearest.best : NULL;
 }
 
+static const char *remedy_for(const parser *p, const char *what)
+{
+    const token *t = p->next;
+    bool at_statement_end = strcmp(what, "\";\"") == 0;
+    if (at_statement_end && parser_at_any(p, " CREATE INSERT SET EXECUTE DROP USE "))
+        return "End the statement before this one with a semicolon.";
+    if (parser_at(p, "#"))
+        return "A comment starts with --.";
+    const char *keyword = misspelt_keyword(t);
+    if (keyword)
+        return arena_printf(p->arena, "Did you mean %s?", keyword);
+    if (at_statement_end && (keyword = misspelt_keyword(t - 1))) /* It has passed for an alias. */
+        return arena_printf(p->arena, "Did you mean %s where it says %s?", keyword, t[-1].text);
+    const char *general = arena_printf(p->arena, "Write %s here, or correct what comes just before.", what);
+    if (!parser_at_any(p, RESERVED))
+        return general;
+    return arena_printf(p->arena, "%s If %s is meant as a name, write `%s`.", general, t->text, t->text);
+}
+
+/* Quoted text may be a secret, and so may what an unescaped quote has cut off it: neither is repeated. */
 void parser_expected(parser *p, const char *what)
 {
+    const token *t = p->next;
+    if (t->kind != TOKEN_END && t > p->first && t[-1].kind == TOKEN_STRING && t[-1].end == t->start)
+        parser_fail(p, parser_place(p), "Inside quoted text, write a quote twice: 'it''s'. Or a quote is missing.",
+                    "expected %s after the closing quote", what);
     if (p->failed)
         return;
-    const token *t = p->next;
     const char *found = t->kind == TOKEN_END      ? "the end of the file"
-                        : t->kind == TOKEN_STRING ? "quoted text" /* It may be a secret. */
+                        : t->kind == TOKEN_STRING ? "quoted text"
                                                   : arena_printf(p->arena, "\"%.64s\"", t->text);
-    const char *keyword = misspelt_keyword(p);
-    const char *remedy = arena_printf(p->arena, "Write %s here, or correct what comes just before.", what);
-    if (keyword)
-        remedy = arena_printf(p->arena, "Did you mean %s?", keyword);
-    else if (parser_at_any(p, " CREATE INSERT ") && strcmp(what, "\";\"") == 0)
-        remedy = "End the statement before this one with a semicolon.";
-    else if (parser_at_any(p, RESERVED))
-        remedy = arena_printf(p->arena, "%s If %s is meant as a name, write `%s`.", remedy, t->text, t->text);
-    parser_fail(p, parser_place(p), remedy, "expected %s but found %s", what, found);
+    parser_fail(p, parser_place(p), remedy_for(p, what), "expected %s but found %s", what, found);
 }
 
 place parser_place(const parser *p)

@@ -7,7 +7,7 @@
 
 typedef struct {
     const source_file *file;
-    const token *next;
+    const token *first, *next;
     arena *arena;
     int depth;
     size_t parameter_count;

@@ -78,33 +78,50 @@ static bool column_never_null(const schema *s, size_t column)
     return s->fields[column].not_null;
 }
 
-static bool any_never_null(const relation *r, const view_leaf *leaves, const expr *coalesce)
+/* COALESCEs within FULL joins make the search branch, so it gives up after a while. */
+#define NULL_SEARCH_STEPS_MAX 20000
+typedef struct {
+    const view_leaf *leaves;
+    size_t steps;
+} null_search;
+
+static bool never_null(null_search *s, const relation *r, const expr *e);
+
+static bool any_never_null(null_search *s, const relation *r, const expr *coalesce)
 {
     for (size_t i = 0; i < coalesce->arg_count; i++)
-        if (!(coalesce->args[i]->leaves & ~r->leaves) && relation_never_null(r, leaves, coalesce->args[i]))
+        if (!(coalesce->args[i]->leaves & ~r->leaves) && never_null(s, r, coalesce->args[i]))
             return true;
     return false;
 }
 
 /* Whether a filter or a declaration somewhere in the tree says so. */
-static bool stated_never_null(const relation *r, const view_leaf *leaves, const expr *e)
+static bool stated_never_null(null_search *s, const relation *r, const expr *e)
 {
+    s->steps += 1 + r->filter.count;
     if (is_null_tested(r->filter, e))
         return true;
     if (r->kind == NODE_SCAN)
         return e->kind == EXPR_COLUMN && e->leaf == r->leaf &&
-               column_never_null(&leaves[e->leaf].table->schema, e->column);
+               column_never_null(&s->leaves[e->leaf].table->schema, e->column);
     if (r->kind == NODE_FULL)
-        return expr_is_call(e, "COALESCE") && any_never_null(r->left, leaves, e) && any_never_null(r->right, leaves, e);
-    return stated_never_null(r->left, leaves, e) || (r->kind == NODE_INNER && stated_never_null(r->right, leaves, e));
+        return expr_is_call(e, "COALESCE") && any_never_null(s, r->left, e) && any_never_null(s, r->right, e);
+    return stated_never_null(s, r->left, e) || (r->kind == NODE_INNER && stated_never_null(s, r->right, e));
+}
+
+static bool never_null(null_search *s, const relation *r, const expr *e)
+{
+    if (s->steps > NULL_SEARCH_STEPS_MAX)
+        return false;
+    if (e->kind == EXPR_CONSTANT)
+        return e->constant.tag != VALUE_NULL;
+    return stated_never_null(s, r, e) || (expr_is_call(e, "CAST") && never_null(s, r, e->args[0])) ||
+           (expr_is_call(e, "COALESCE") && any_never_null(s, r, e));
 }
 
 bool relation_never_null(const relation *r, const view_leaf *leaves, const expr *e)
 {
-    if (e->kind == EXPR_CONSTANT)
-        return e->constant.tag != VALUE_NULL;
-    return stated_never_null(r, leaves, e) || (expr_is_call(e, "CAST") && relation_never_null(r, leaves, e->args[0])) ||
-           (expr_is_call(e, "COALESCE") && any_never_null(r, leaves, e));
+    return never_null(&(null_search){.leaves = leaves}, r, e);
 }
 
 bool relation_fail_no_equality(place at, errinfo *err)

@@ -132,7 +132,7 @@ static bool check_name(const option *setting, arena *a, errinfo *err)
     suggestion_offer(&nearest, RUNTIME_MODE);
     for (size_t i = 0; i < COUNT_OF(FIXED); i++)
         suggestion_offer(&nearest, FIXED[i].name);
-    if (strcasecmp(setting->name, "execution.type") == 0) /* Its name before Flink 1.13. */
+    if (strcasestr(setting->name, "execution") && is_one_of(setting->value, " batch streaming ", a))
         nearest = (suggestion){.best = RUNTIME_MODE};
     if (is_tuning(setting->name) && (!nearest.best || nearest.distance > TYPO_DISTANCE_MAX))
         return true;

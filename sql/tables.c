@@ -100,7 +100,8 @@ static bool merge_definition(catalog *c, catalog_entry *entry, const table_defin
     for (size_t i = 0; i < own->option_count; i++)
         if (!add_option(c, d, inherited_options, &own->options[i]))
             return false;
-    return bind_spend(&c->binder, (d->column_count + d->option_count) * STEPS_PER_COLUMN, entry->at);
+    return bind_spend(&c->binder, (d->column_count + d->option_count) * (STEPS_PER_COLUMN + own->column_count / 4),
+                      entry->at);
 }
 
 static bool copy_options(catalog *c, const table_definition *d, table *t)
@@ -205,10 +206,14 @@ bool table_columns(catalog *c, const catalog_entry *entry, size_t leaf, const ch
         out->columns[i].expr = expr_column(c->binder.pool, f->type, leaf, stored.count, name, f->at);
         stored.columns[stored.count++] = out->columns[i];
     }
-    for (size_t i = 0; i < d->column_count; i++)
-        if (d->columns[i].computed &&
-            !bind_term_or_proctime(&c->binder, &stored, d->columns[i].computed, &out->columns[i].expr))
+    for (size_t i = 0; i < d->column_count; i++) {
+        scope_column computed;
+        if (!d->columns[i].computed)
+            continue;
+        if (!bind_column(&c->binder, &stored, d->columns[i].computed, &computed))
             return false;
+        out->columns[i].expr = computed.expr;
+    }
     return bind_spend(&c->binder, d->column_count * STEPS_PER_COLUMN, entry->at);
 }
 
@@ -289,7 +294,7 @@ static bool bind_row(catalog *c, terms row, field *fields, size_t width, const e
 {
     if (row.count != width)
         return fail_at(c->err, row.items[0]->at, "Give every row the same number of values.",
-                       "this row has %zu values, but the first has %zu", row.count, width);
+                       "the number of values is %zu in this row, but %zu in the first", row.count, width);
     for (size_t i = 0; i < width; i++)
         if (!(cells[i] = bind_term(&c->binder, &(scope){0}, row.items[i])) ||
             !widen(&c->binder, &fields[i].type, cells[i], i))

@@ -214,8 +214,9 @@ static bool fail_column_count(catalog *c, const statement *s, const view_columns
     buf_add_text(&remedy, "Columns are matched by position. Select one value for each of: ");
     for (size_t i = 0; i < target_count; i++)
         buf_printf(&remedy, "%s%s", columns->fields[targets[i]].name, i + 1 < target_count ? ", " : ".");
-    error_set(c->err, ERR_USAGE, s->query->at, buf_text(&remedy), "the query gives %zu columns, but \"%s\" takes %zu",
-              selected->count, s->path.items[s->path.count - 1].text, target_count);
+    error_set(c->err, ERR_USAGE, s->query->at, buf_text(&remedy),
+              "the number of columns is %zu in the query, but %zu for \"%s\"", selected->count, target_count,
+              s->path.items[s->path.count - 1].text);
     buf_free(&remedy);
     return false;
 }
