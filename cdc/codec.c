@@ -11,7 +11,10 @@ static const struct {
     bool envelope;
 } known_formats[] = {
     {"debezium-json", &json_codec, true},
+    {"debezium-avro-confluent", &confluent_avro_codec, true},
     {"json", &json_codec, false},
+    {"avro", &avro_codec, false},
+    {"avro-confluent", &confluent_avro_codec, false},
     {"csv", &csv_codec, false},
     {"raw", &raw_codec, false},
 };
@@ -152,12 +155,12 @@ void write_plan_finish(write_plan *plan, bool envelope, arena *a)
     field *columns = ARENA_NEW(a, field, plan->count);
     for (size_t i = 0; i < plan->count; i++)
         columns[i] = plan->schema->fields[plan->columns[i]];
-    plan->record = (type){.kind = TYPE_ROW, .fields = columns, .field_count = plan->count};
+    plan->record = plan->row = (type){.kind = TYPE_ROW, .fields = columns, .field_count = plan->count};
     if (!envelope)
         return;
     const field parts[] = {
-        [ENVELOPE_BEFORE] = {.name = "before", .type = plan->record},
-        [ENVELOPE_AFTER] = {.name = "after", .type = plan->record},
+        [ENVELOPE_BEFORE] = {.name = "before", .type = plan->row},
+        [ENVELOPE_AFTER] = {.name = "after", .type = plan->row},
         [ENVELOPE_OP] = {.name = "op", .type = {.kind = TYPE_STRING}, .not_null = true},
         [ENVELOPE_STAMP] = {.name = "source",
                             .type = {.kind = TYPE_ROW, .fields = source_fields, .field_count = COUNT_OF(source_fields)},

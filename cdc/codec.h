@@ -59,14 +59,15 @@ typedef struct {
     const schema *schema;
     const size_t *columns;
     size_t count;
-    type record;       /* A ROW of those fields, or the envelope around two such rows. */
+    type row;          /* A ROW of those fields. */
+    type record;       /* The same, or the envelope around two such rows. */
     const char *topic; /* Or NULL. */
 } write_plan;
 
 /* The fields of an envelope's type, in order. */
 enum { ENVELOPE_BEFORE, ENVELOPE_AFTER, ENVELOPE_OP, ENVELOPE_STAMP };
 
-/* Makes `plan->record`, in `a`. */
+/* Makes the plan's types, in `a`. */
 void write_plan_finish(write_plan *plan, bool envelope, arena *a);
 
 /* The fields from ENVELOPE_STAMP on, as an encoded row. */
@@ -96,7 +97,7 @@ struct codec {
     bool needs_registry;
 };
 
-extern const codec json_codec, csv_codec, raw_codec;
+extern const codec json_codec, csv_codec, raw_codec, avro_codec, confluent_avro_codec;
 
 /* The JSON reader without its options. */
 reader *json_reader_new(slot *root, bool envelope);

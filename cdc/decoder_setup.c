@@ -30,6 +30,7 @@ static bool select_key_column(decoder *d, source_column *c, bool supplies, errin
     if (supplies && !formats_key_name(&d->formats, c->field, &name, err))
         return false;
     c->in[IMAGE_KEY] = selection_add(d->key_root.inner, name, c->field);
+    c->in[IMAGE_KEY]->in_key = c->in_key;
     c->from_key = supplies;
     d->key_member_count += c->in_key;
     return true;
@@ -80,8 +81,10 @@ static selection *select_row(decoder *d, image as)
     selection *s = selection_new(d->table->field_count + MARK_SLOTS, &d->arena);
     for (source_column *c = d->columns; c < d->columns + d->table->field_count; c++) {
         bool wanted = as == IMAGE_HEADER ? c->in_key : !(c->from_key && d->formats.except_key);
-        if (c->kind == COLUMN_PHYSICAL && wanted)
-            c->in[as] = selection_add(s, c->field->name, as == IMAGE_AFTER ? c->field : NULL);
+        if (c->kind != COLUMN_PHYSICAL || !wanted)
+            continue;
+        c->in[as] = selection_add(s, c->field->name, as == IMAGE_AFTER ? c->field : NULL);
+        c->in[as]->in_key = c->in_key;
     }
     return s;
 }

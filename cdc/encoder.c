@@ -105,7 +105,9 @@ static bool plan_value(encoder *e, const encoder_shape *shape, errinfo *err)
         } else {
             CHECK(next < visible);
             index = next++;
-            fields[index].not_null = column->not_null; /* A record's schema follows what is declared, not the query. */
+            /* A record's schema follows what is declared, not the query. */
+            fields[index].not_null =
+                column->not_null || contains(sink->key, sink->key_count, (size_t)(column - sink->fields));
             if (contains(shape->omit, shape->omit_count, index) ||
                 (e->formats.except_key && contains(view->key, view->key_count, index)))
                 continue;

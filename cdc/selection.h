@@ -12,6 +12,7 @@ typedef struct {
     const char *name;
     const field *column; /* The declared column, if it is one. */
     const char *nearest; /* The closest name in the first record that lacked this column. */
+    bool in_key;         /* The column is of the table's key, and so NOT NULL. */
     bool missed, matched;
 } slot;
 
