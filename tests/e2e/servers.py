@@ -127,7 +127,8 @@ class Process:
         with self.log.open("a") as log:
             self.log_start = log.tell()
             self.process = subprocess.Popen([str(word) for word in command], env={**os.environ, **environment},
-                                            user=user, cwd="/", stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                                            user=user, cwd=user and "/",  # Another user may not reach ours.
+                                            stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def output(self) -> str:
         """What it has logged since it was last spawned."""
