@@ -33,11 +33,11 @@ def parse(text):
     return json.loads(text, parse_float=Decimal)
 
 
-def run_flink(jobs, folder, cwd):
+def run_flink(jobs, folder):
     """Runs named job texts in one JVM."""
     for name, sql in jobs.items():
         (folder / f"{name}.sql").write_text(sql)
-    output = subprocess.check_output([E2E / "flink", "rows", *(folder / f"{name}.sql" for name in jobs)], cwd=cwd)
+    output = subprocess.check_output([E2E / "flink", "rows", *(folder / f"{name}.sql" for name in jobs)])
     return dict(zip(jobs, map(parse, output.splitlines()), strict=True))
 
 
@@ -47,8 +47,13 @@ def run_cdcjoin(sql, views, folder):
         return {view: service.rows(view) for view in views}
 
 
+def read_tables(path, base):
+    """Both engines get the same text, with the paths made absolute."""
+    return path.read_text().replace("'path' = '", f"'path' = '{base}/")
+
+
 def corpus_job(name):
-    return (CORPUS / "tables.sql").read_text() + (CORPUS / f"{name}.sql").read_text()
+    return read_tables(CORPUS / "tables.sql", CORPUS) + (CORPUS / f"{name}.sql").read_text()
 
 
 def in_order(rows):
@@ -57,15 +62,14 @@ def in_order(rows):
 
 @pytest.fixture(scope="module")
 def flink_corpus(tmp_path_factory):
-    return run_flink({name: corpus_job(name) for name in JOBS}, tmp_path_factory.mktemp("corpus"), CORPUS)
+    return run_flink({name: corpus_job(name) for name in JOBS}, tmp_path_factory.mktemp("corpus"))
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_final_rows_agree(job, flink_corpus, tmp_path, monkeypatch):
+def test_final_rows_agree(job, flink_corpus, tmp_path):
     assert "error" not in flink_corpus[job]
     expected = flink_corpus[job]["views"]
     assert len(expected) == len(re.findall("CREATE VIEW|INSERT INTO", corpus_job(job)))
-    monkeypatch.chdir(CORPUS)
     for view, rows in run_cdcjoin(corpus_job(job), expected, tmp_path).items():
         assert rows, f"{view} shows nothing"
         assert in_order(rows) == in_order(expected[view]), view
@@ -87,7 +91,7 @@ def job_of(expressions):
     columns = [f"{expression} AS c{i}" for i, expression in enumerate(expressions)]
     views = [f"CREATE VIEW v{i} AS SELECT {', '.join(columns[i:i + CASES_PER_VIEW])} FROM t;\n"
              for i in range(0, len(columns), CASES_PER_VIEW)]
-    return (CASES / "table.sql").read_text() + "".join(views)
+    return read_tables(CASES / "table.sql", ROOT) + "".join(views)
 
 
 def values_of(views):
@@ -110,7 +114,7 @@ def flink_cases(tmp_path_factory):
         jobs[topic] = job_of(case.expression for case in answered(topic))
         jobs[f"{topic}-types"] = job_of(f"TYPEOF({case.expression})" for case in answered(topic))
         jobs |= {f"{topic}-{i}": job_of([case.expression]) for i, case in enumerate(failing(topic))}
-    return run_flink(jobs, tmp_path_factory.mktemp("cases"), ROOT)
+    return run_flink(jobs, tmp_path_factory.mktemp("cases"))
 
 
 def as_we_name_it(flink_type):
@@ -133,10 +137,9 @@ def test_the_pinned_answers_are_flinks(topic, flink_cases):
 
 
 @pytest.mark.parametrize("topic", TOPICS)
-def test_expressions_agree(topic, flink_cases, tmp_path, monkeypatch):
+def test_expressions_agree(topic, flink_cases, tmp_path):
     flinks = dict(zip(answered(topic), values_of(flink_cases[topic]["views"]), strict=True))
     expected = {case.expression: value for case, value in flinks.items() if case.ours == case.flinks}
     sql = job_of(expected)
-    monkeypatch.chdir(ROOT)
     values = values_of(run_cdcjoin(sql, re.findall(r"CREATE VIEW (\w+)", sql), tmp_path))
     assert dict(zip(expected, values, strict=True)) == expected

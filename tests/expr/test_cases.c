@@ -73,7 +73,7 @@ static slice read_row(const char *table_text, arena *a)
     CHECK(j != NULL);
     const schema *s = &j->tables[0]->schema;
     char *text = read_file(FOLDER "row.json");
-    json_scanner scanner = json_scan(slice_of(text));
+    json_scanner scanner = json_scan(slice_of(text + strlen("{\"after\":")));
     slice row =
         read_value(&(type){.kind = TYPE_ROW, .fields = s->fields, .field_count = s->field_count}, &scanner, a).s;
     free(text);
