@@ -411,8 +411,9 @@ static bool cut_back(parts *p, const partition *part, errinfo *err)
     struct stat info;
     if (stat(path, &info) != 0 || info.st_size < part->bytes)
         return fail(err, ERR_FATAL,
-                    "Put the file back, or delete the state directory and the output to write everything again.",
-                    "\"%s\" held rows that are nowhere else, and is missing or cut short", path);
+                    "Put the file back, from the same backup as the state. Or delete the state directory and the "
+                    "output to write everything again.",
+                    "the unfinished file \"%s\" is missing or cut short", path);
     return truncate(path, part->bytes) == 0 || fail_file(err, "cut back", path);
 }
 

@@ -5,6 +5,7 @@
 #include "service/files/reader.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -264,6 +265,10 @@ static bool feed_open_file(reader *r, file_position *at, bool *stopped, errinfo 
 bool reader_feed(feed *f, const file_request *request, file_position *at, buf *window, bool *stopped, errinfo *err)
 {
     int fd = open(request->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT && request->may_vanish) {
+        feed_set_end(f, at->origin, at->offset);
+        return true;
+    }
     if (fd < 0)
         return fail_file(err, "read", request->path);
     reader r = {f, feed_decoder(f), request, fd, window, .takes_tail = request->tail == TAIL_TAKE};

@@ -21,6 +21,7 @@ typedef struct {
     const char *path;
     slice path_row; /* The values of the partition columns. */
     tail_rule tail;
+    bool may_vanish; /* Files come and go in a monitored folder. */
 } file_request;
 
 /* Feeds the file up to its present end, and moves `at`. Refuses a file that no longer holds what was read before.

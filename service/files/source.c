@@ -1,6 +1,7 @@
 /* service/files/source.c: the `filesystem` source: which files to read, and when. Its table's thread only. */
 #include <stdlib.h>
 
+#include "base/log.h"
 #include "service/files/listing.h"
 #include "service/files/partitioning.h"
 #include "service/files/reader.h"
@@ -59,7 +60,7 @@ static bool read_file(file_source *s, feed *f, const listed_file *listed, follow
 {
     if (is_unchanged(file, &listed->stamp)) {
         if (file->position.offset < listed->stamp.size && !file->warned) {
-            feed_warn(f, arena_printf(&s->scan, "the last line of \"%s\" waits for its line end", listed->path));
+            log_warn("the last line of \"%s\" waits for its line end", listed->path);
             file->warned = true;
         }
         return true;
@@ -67,7 +68,7 @@ static bool read_file(file_source *s, feed *f, const listed_file *listed, follow
     s->path_row.len = 0;
     if (!partitioning_read(&s->partitions, listed->path, &s->path_row, err))
         return fail_within(err, "file %s", listed->path);
-    file_request request = {listed->path, buf_slice(&s->path_row), choose_tail(s, file)};
+    file_request request = {listed->path, buf_slice(&s->path_row), choose_tail(s, file), !s->base.bounded};
     file->seen = true;
     file->stamp = listed->stamp;
     return reader_feed(f, &request, &file->position, &s->window, &s->stopped, err);
@@ -81,6 +82,9 @@ static bool scan(file_source *s, feed *f, errinfo *err)
     if (!listing_read(s->settings.path, s->pattern, &s->scan, &listed, &count, err))
         return false;
     feed_set_waiting(f, NULL);
+    if (count == 0 && s->base.bounded)
+        feed_warn(f, arena_printf(&s->scan, "table %s has no files to read in \"%s\"", s->table->schema.name,
+                                  s->settings.path));
 
     /* All the sizes come first, so that progress has its total. */
     uint32_t *origins = ARENA_NEW(&s->scan, uint32_t, count);

@@ -109,6 +109,7 @@ def test_a_pattern_chooses_files(cli):
     cli.write("in/a.csv", "1,a\n")
     cli.write("in/a.csv.bak", "2,b\n")
     assert printed(cli, source({"source.path.regex-pattern": "/.*/in/[a-z][.]csv"}) + to_print()) == ["+I[1, a]"]
+    assert "no files to read" in run_batch(cli, source({"source.path.regex-pattern": "a.csv"}) + to_print()).stderr
 
 
 @pytest.mark.parametrize("contents, message", [
@@ -319,6 +320,24 @@ def test_a_start_finishes_the_renames_of_its_last_checkpoint(cli):
     assert written(cli) == {"name=n0": ["0", "2"], "name=n1": ["1", "3"]} and not hidden_files(cli)
 
 
+def test_a_start_cuts_an_unfinished_file_back_and_notices_a_lost_one(cli):
+    path = cli.write("in", "1,a\n")
+    service = cli.start(source(MONITORED) + to_files())
+    unfinished, = service.wait_until(lambda: hidden_files(cli))
+    service.wait_until(lambda: unfinished.read_text() == "1,a\n")
+    # A later row on disk shows that the checkpoint of the first is over.
+    append(path, "2,b\n")
+    service.wait_until(lambda: unfinished.read_text() == "1,a\n2,b\n")
+    service.kill()
+
+    unfinished.unlink()
+    service = cli.start("job.sql", ready=False)
+    assert service.wait_exit() == 1 and "is missing or cut short" in service.log
+    unfinished.write_text("1,a\n2,b\n3,half a ro")
+    cli.start("job.sql").stop()
+    assert written(cli) == {".": ["1,a", "2,b"]}
+
+
 def test_an_old_backup_does_not_write_rows_twice(cli):
     path = cli.write("in", "1,a\n")
     cli.start(source() + to_files()).stop()
@@ -334,18 +353,19 @@ def test_files_are_whole_and_written_once_across_kills(cli):
     chance, count, seen = random.Random(1), 0, {}
     path = cli.write("in", "")
     job = source(MONITORED) + to_files({"sink.rolling-policy.file-size": "16kb"}, BY_NAME)
-    for _ in range(12):
+    for bursts in [1, 3, 30, 10] * 3:
         service = cli.start(job, ready=False)
         service.wait_for_log("listening")
-        for _ in range(chance.choice([1, 3, 10, 60])):
+        for _ in range(bursts):
             append(path, csv_rows(range(count, count + 1500), names=7))
             count += 1500
             time.sleep(chance.random() / 50)
+        if bursts == 30:  # Enough to fill a file, so this kill comes amid the renames or soon after them.
+            service.wait_until(lambda: len(part_files(cli)) > len(seen))
         service.kill()
         now = {part: part.read_text() for part in part_files(cli)}
         assert seen.items() <= now.items(), "a file changed after it appeared"
         seen = now
-    assert seen, "no kill came after a checkpoint"
     cli.start(job).stop()
     assert written(cli) == {f"name=n{n}": [str(i) for i in range(n, count, 7)] for n in range(7)}
     assert not hidden_files(cli)
