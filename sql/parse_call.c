@@ -30,10 +30,13 @@ static term *parse_cast(parser *p, term *call)
     call->kind = term_is_call(call, "CAST") ? TERM_CAST : TERM_TRY_CAST;
     term_add(p, call, parse_expression(p));
     parser_expect(p, "AS");
-    bool pads = parser_at(p, "CHAR (") || parser_at(p, "CHARACTER (") || parser_at(p, "BINARY (");
+    bool pads = parser_at_any(p, " CHAR CHARACTER BINARY ") && !parser_at(p, "CHARACTER VARYING");
     call->type = parse_type(p);
-    if (pads && !type_is_nested(&call->type))
+    if (pads && !type_is_nested(&call->type)) {
         call->type.scale = 1; /* How expr_cast tells CHAR(n) from VARCHAR(n). */
+        if (p->next[-1].kind == TOKEN_WORD)
+            call->type.precision = 1; /* A bare CHAR is CHAR(1). */
+    }
     parse_nullability(p);
     return call;
 }

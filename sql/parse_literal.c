@@ -32,8 +32,8 @@ static const term *number_literal(parser *p, const char *digits, bool negative, 
                     DECIMAL_DIGITS_MAX);
         return term_new(p, TERM_LITERAL, at);
     }
-    if (scale < DECIMAL_DIGITS_MAX && precision == scale)
-        precision++; /* 0.5 is DECIMAL(2, 1). */
+    if (scale) /* Leading zeros count here: 0.5 is DECIMAL(2, 1). */
+        precision = SMALLER(strlen(digits) - 1, DECIMAL_DIGITS_MAX);
     type exact = {.kind = TYPE_DECIMAL, .precision = (int)precision, .scale = (int)scale};
     term *literal = literal_from_text(p, exact, text, at, "Correct the number.");
     wide i = literal->value.i;
@@ -70,13 +70,30 @@ static const term *parse_binary(parser *p)
     return literal;
 }
 
-/* moment = ("DATE" | "TIME" | "TIMESTAMP") string */
+/* text = string+, each but the first on a new line */
+static const term *parse_text(parser *p)
+{
+    place at = parser_place(p);
+    buf text = {0};
+    const token *last;
+    do {
+        last = parser_take(p);
+        buf_add_text(&text, last->text);
+    } while (p->next->kind == TOKEN_STRING && memchr(p->file->text.ptr + last->end, '\n', p->next->start - last->end));
+    const term *literal = term_text(p, arena_text(p->arena, buf_slice(&text)), at);
+    buf_free(&text);
+    return literal;
+}
+
+/* moment = ("DATE" | "TIME" | "TIMESTAMP" ["WITH LOCAL TIME ZONE"]) string */
 static const term *parse_moment(parser *p)
 {
     type t = {.kind = parser_at(p, "DATE") ? TYPE_DATE : parser_at(p, "TIME") ? TYPE_TIME : TYPE_TIMESTAMP};
     parser_take(p);
+    if (parser_accept(p, "WITH LOCAL TIME ZONE"))
+        t.kind = TYPE_TIMESTAMP_LTZ;
     place at = parser_place(p);
-    const char *text = parser_take(p)->text, *point = strchr(text, '.');
+    const char *text = parse_string(p, "a time in single quotes"), *point = strchr(text, '.');
     if (point && t.kind != TYPE_DATE)
         t.precision = (int)SMALLER(strspn(point + 1, DIGITS), 9);
     return literal_from_text(p, t, text, at,
@@ -119,7 +136,7 @@ static const term *parse_interval(parser *p)
     return interval;
 }
 
-/* literal = number | string | binary | "TRUE" | "FALSE" | "NULL" | moment | interval */
+/* literal = number | text | binary | "TRUE" | "FALSE" | "NULL" | moment | interval */
 const term *parse_literal(parser *p)
 {
     place at = parser_place(p);
@@ -127,10 +144,11 @@ const term *parse_literal(parser *p)
     if (kind == TOKEN_NUMBER || (following == TOKEN_NUMBER && parser_at(p, "-")))
         return parse_number(p);
     if (kind == TOKEN_STRING)
-        return term_text(p, parser_take(p)->text, at);
+        return parse_text(p);
     if (kind == TOKEN_BINARY)
         return parse_binary(p);
-    if (following == TOKEN_STRING && parser_at_any(p, " DATE TIME TIMESTAMP "))
+    if ((following == TOKEN_STRING && parser_at_any(p, " DATE TIME TIMESTAMP ")) ||
+        parser_at(p, "TIMESTAMP WITH LOCAL TIME ZONE"))
         return parse_moment(p);
     if ((following == TOKEN_STRING || following == TOKEN_NUMBER) && parser_at(p, "INTERVAL"))
         return parse_interval(p);

@@ -7,16 +7,12 @@
  *   ---
  *   what is expected */
 #include <glob.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "sql/job.h"
-#undef fail
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 static void write_fields(const schema *s, const size_t *indexes, size_t count, const char *label, buf *out)
 {

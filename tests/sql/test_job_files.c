@@ -1,14 +1,10 @@
 /* tests/sql/test_job_files.c: job files as bytes: how editors save them, how large they may be, and damaged ones. Also
  * what the case files cannot show: the rows of VALUES, and keys that come from a topic. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdlib.h>
 
 #include "sql/job.h"
 #include "sql/limits.h"
-#undef fail
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 #define TABLE "CREATE TABLE t (id INT PRIMARY KEY, n INT, s STRING);"
 #define SELECT TABLE "CREATE VIEW v AS SELECT "

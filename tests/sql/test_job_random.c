@@ -1,15 +1,11 @@
 /* tests/sql/test_job_random.c: random queries over random rows. Each plan, run by plain nested loops, must give the
  * rows that SQLite gives for the query's text, and no two of them may share the key that was derived or proven. */
-#include <setjmp.h>
 #include <sqlite3.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "sql/job.h"
-#undef fail
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 #define QUERY_COUNT 1500
 #define DATA_SETS 6
