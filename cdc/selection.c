@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define SEARCHES_MAX 8     /* Records that leave out their nulls lack some column all the time. */
 #define NAME_BYTES_MAX 256 /* Of a name worth suggesting. */
 
 selection *selection_new(size_t capacity, arena *a)
@@ -55,7 +56,7 @@ static void note_nearest(selection *s, slot *missing, const slice *names, size_t
         if (!taken[i] && names[i].len <= NAME_BYTES_MAX)
             suggestion_offer(&nearest, arena_text(&scratch, names[i]));
     missing->nearest = nearest.best ? arena_text(s->arena, slice_of(nearest.best)) : NULL;
-    missing->missed = true;
+    missing->searches++;
     arena_free(&scratch);
 }
 
@@ -99,7 +100,7 @@ void selection_match(selection *s, const slice *names, size_t count, slot **out)
         if (wanted->matched)
             continue;
         wanted->value = ABSENT_DATUM;
-        if (wanted->column && !wanted->missed)
+        if (wanted->column && !wanted->nearest && wanted->searches < SEARCHES_MAX)
             note_nearest(s, wanted, names, count, out);
     }
 }

@@ -11,9 +11,10 @@ typedef struct {
     selection *inner; /* What is wanted from this member. Its slots are stale unless `value` is an object. */
     const char *name;
     const field *column; /* The declared column, if it is one. */
-    const char *nearest; /* The closest name in the first record that lacked this column. */
+    const char *nearest; /* The closest name in an early record that lacked this column. */
     bool in_key;         /* The column is of the table's key, and so NOT NULL. */
-    bool missed, matched;
+    bool matched;
+    int searches; /* For `nearest`. */
 } slot;
 
 struct selection {
