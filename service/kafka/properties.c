@@ -81,8 +81,8 @@ static const char *const without_effect[] = {"*.deserializer",
                                              "ssl.truststore.password",
                                              NULL};
 
-static const char *const secrets[] = {"*password*", "*passphrase*", "*secret*", "*key.pem", "sasl.oauthbearer.config",
-                                      NULL};
+static const char *const secrets[] = {"*password*",   "*passphrase*",        "*secret*", "*key.pem", "*keystore.key",
+                                      "*jaas.config", "*oauthbearer.config", NULL};
 static const char *const identity[] = {"bootstrap.servers", "security.*", "sasl.*", "*ssl.*", NULL};
 
 static const struct {

@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/log.h"
+#include "cdc/infer.h"
 #include "service/kafka/scan.h"
+#include "service/registry.h"
 
 #define SAMPLE_RECORDS 1000
 #define SAMPLE_BYTES (64 * MIB)
@@ -137,25 +138,14 @@ static bool await_sample(const table *t, const kafka_properties *p, const kafka_
     return ok;
 }
 
-static bool names_of_key(slice key, arena *a, const char ***names, size_t *count)
-{
-    json_scanner s = json_scan(key);
-    json_value name, member;
-    *count = 0;
-    if (json_enter(&s, '{'))
-        while (json_next_member(&s, &name) && json_read(&s, &member)) {
-            if (slice_equal(name.text, SLICE("payload")) && member.kind == JSON_OBJECT)
-                return names_of_key(member.text, a, names, count);
-            ARENA_PUSH(a, *names, *count) = arena_text(a, json_text(&name, a));
-        }
-    return *count > 0;
-}
-
 static bool key_of_sample(const table *t, const sample *s, arena *a, const char ***names, size_t *count, errinfo *err)
 {
-    for (size_t i = 0; i < s->count; i++)
-        if (names_of_key(s->records[i].key, a, names, count))
+    for (size_t i = 0; i < s->count; i++) {
+        if (!infer_key_names(&s->records[i], t->options, &confluent_registry, a, names, count, err))
+            return false;
+        if (*count > 0)
             return true;
+    }
     return fail_at(err, t->at, "Declare its PRIMARY KEY (...) NOT ENFORCED.",
                    "table %s declares no key, and the records of topic \"%s\" have no keys that name columns",
                    t->schema.name, s->topic);
