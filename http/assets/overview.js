@@ -126,31 +126,37 @@ const NODES = {
   sink: {
     counter: (status, name) => sum(named(status.sinks, 'sink', name), sink => sink.changes),
     detail(status, name) {
-      const backlog = sum(named(status.sinks, 'sink', name), sink => sink.backlog_bytes);
-      return backlog ? `${bytes(backlog)} to publish` : 'up to date';
+      const [sink] = named(status.sinks, 'sink', name);
+      return !sink ? 'publishes nothing' : sink.backlog_bytes ? `${bytes(sink.backlog_bytes)} to publish` : 'up to date';
     },
   },
 };
+
+// The name that /v1/status has for a view's sink. All those on Kafka publish as one.
+const publisherOf = view => (/kafka/i.test(view.connector) ? 'kafka' : view.sink);
 
 class Graph {
   constructor(views, openView) {
     this.layers = {table: new Map(), view: new Map(), sink: new Map()};
     this.edges = [];
     for (const view of views) {
-      const node = this.node('view', view.name, () => openView(view.name));
+      const node = this.node('view', view.name, {click: () => openView(view.name)});
       this.edges.push(...view.tables.map(name => ({from: this.node('table', name), to: node, path: shape('path')})));
-      if (view.sink !== null) this.edges.push({from: node, to: this.node('sink', view.sink), path: shape('path')});
+      if (view.sink === null) continue;
+      const tables = new Set(views.filter(other => publisherOf(other) === publisherOf(view)).map(other => other.sink));
+      const sink = this.node('sink', publisherOf(view), {title: [...tables].join(', '), label: view.connector});
+      this.edges.push({from: node, to: sink, path: shape('path')});
     }
     const layers = Object.values(this.layers).filter(layer => layer.size);
     byId('graph').replaceChildren(shape('svg', {'aria-hidden': 'true'}, ...this.edges.map(edge => edge.path)),
       ...layers.map(layer => element('div', {class: 'layer'}, ...[...layer.values()].map(node => node.box))));
   }
 
-  node(kind, name, click) {
+  node(kind, name, {click, title = name, label = kind} = {}) {
     if (!this.layers[kind].has(name)) {
       const detail = element('span', {class: 'detail'}), speed = element('span', {class: 'rate'});
       const box = element(click ? 'button' : 'div', {class: 'node', ...(click && {click, type: 'button'})},
-        element('span', {class: 'name', title: name}, name), element('span', {class: 'kind'}, kind), detail, speed);
+        element('span', {class: 'name', title}, title), element('span', {class: 'kind'}, label), detail, speed);
       this.layers[kind].set(name, {box, detail, speed});
     }
     return this.layers[kind].get(name);

@@ -54,7 +54,7 @@ def test_views_and_rows(cli):
         "name": "owned", "key": ["id"], "key_is_partial": False, "indexed": ["id", "user_id"], "rows": 4,
         "columns": [{"name": "id", "type": "BIGINT"}, {"name": "user_id", "type": "BIGINT"},
                     {"name": "name", "type": "STRING"}, {"name": "title", "type": "STRING"}],
-        "stream": False, "tables": ["users", "domains"], "sink": None}]
+        "stream": False, "tables": ["users", "domains"], "sink": None, "connector": None}]
     assert service.get(ROWS, {"user_id": 3}).json() == {
         "rows": [{"id": 4, "user_id": 3, "name": "Mitya", "title": "Cancellation"}],
         "next": None, "version": listing["version"], "caught_up": True}
