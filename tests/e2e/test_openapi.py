@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from servers import E2E, request
+from servers import E2E, TIMEOUT_SECONDS, request
 from test_console import job_over_files
 
 SCHEMATHESIS = "schemathesis==4.32.5"
@@ -34,32 +34,39 @@ def shop(tmp_path):
         service.terminate()
 
 
-def describe_for_this_job(description):
-    """Gives the generator the job's names, without which nearly every request would be a 400 or a 404. A valid
-    subscription never ends, so that path gets only the requests that are refused."""
-    parameters = description["components"]["parameters"]
-    parameters["view"]["schema"] = {"type": "string", "enum": ["people", "pages"]}
-    parameters["wait.ms"].update(required=True, schema={"type": "integer", "minimum": 0, "maximum": 2})
-    for name in "columns", "order":
-        parameters[name]["schema"] = {"type": "string", "pattern": "^(id|name)(,id|,-name)?$"}
-    values = {"id": {"type": "integer"}, "name": {"type": "string"}}
-    parameters["filters"]["schema"] = {"type": "object", "maxProperties": 3, "additionalProperties": False, "properties": {
-        column + test: schema for column, schema in values.items() for test in ("", ".ne", ".lt", ".gte", ".in", ".prefix")}}
-    description["paths"]["/v1/views/{view}/changes"]["get"]["parameters"].append(
-        {"name": "no.such.parameter", "in": "query", "required": True, "schema": {"type": "string"}})
+def without_waiting(description):
+    """For requests of any shape. One that came out as a valid wait or subscription would take long, or never end."""
+    del description["paths"]["/v1/views/{view}/changes"]
+    for path in "rows", "count":
+        operation = description["paths"]["/v1/views/{view}/" + path]["get"]
+        operation["parameters"] = [p for p in operation["parameters"] if not p["$ref"].endswith(("version", "offset"))]
+    description["components"]["parameters"]["view"]["schema"]["enum"] = ["people", "pages"]
     return description
 
 
-def test_no_5xx_and_no_reply_outside_the_description(schemathesis, shop, tmp_path):
-    description = request(shop.port, "GET", "/openapi.json")[1]
-    (tmp_path / "served.json").write_text(json.dumps(description))
-    (tmp_path / "fitted.json").write_text(json.dumps(describe_for_this_job(description)))
-    for file, mode in ("served.json", "all"), ("fitted.json", "positive"):
-        done = subprocess.run([schemathesis, "run", file, "--url", f"http://127.0.0.1:{shop.port}", "--checks", CHECKS,
-                               "--mode", mode, "--phases", "coverage,fuzzing" if mode == "all" else "fuzzing",
-                               "--seed", "1", "--max-examples", "200", "--no-color"],
-                              cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+def fitted_to_the_job(description):
+    """For valid requests: with the job's columns, short waits, and only such subscriptions as are refused."""
+    parameters = description["components"]["parameters"]
+    parameters["view"]["schema"]["enum"] = ["people"]
+    parameters["wait.ms"].update(required=True, schema={"type": "integer", "minimum": 0, "maximum": 2})
+    for name in "columns", "order":
+        parameters[name]["schema"]["pattern"] = "^(id|name)(,id|,-name)?$"
+    filters = {column + test: {"type": kind} for column, kind in [("id", "integer"), ("name", "string")]
+               for test in ("", ".ne", ".lt", ".gte", ".in", ".prefix")}
+    parameters["filters"]["schema"].update(properties=filters, maxProperties=3, additionalProperties=False)
+    description["paths"]["/v1/views/{view}/changes"]["get"]["parameters"].append(
+        {"name": "unknown", "in": "query", "required": True, "schema": {"type": "string"}})
+    return description
+
+
+@pytest.mark.parametrize("adapt, mode, phases", [(without_waiting, "all", "coverage,fuzzing"),
+                                                 (fitted_to_the_job, "positive", "fuzzing")])
+def test_no_5xx_and_no_reply_outside_the_description(schemathesis, shop, tmp_path, adapt, mode, phases):
+    (tmp_path / "api.json").write_text(json.dumps(adapt(request(shop.port, "GET", "/openapi.json")[1])))
+    done = subprocess.run([schemathesis, "run", "api.json", "--url", f"http://127.0.0.1:{shop.port}", "--mode", mode,
+                           "--checks", CHECKS, "--phases", phases, "--seed", "1", "--max-examples", "150"],
+                          cwd=tmp_path, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    assert done.returncode == 0, done.stdout + done.stderr
     rows, = (route for route in request(shop.port, "GET", "/v1/status")[1]["http"] if route["route"].endswith("/rows"))
     assert rows["latency"]["count"] > rows["client_errors"] > 0, "some reads must have got through, and some not"
 

@@ -156,14 +156,14 @@ static void every_answer_is_one_snapshot(void **unused)
     assert_non_null(server);
 
     client clients[] = {
-        {"/v1/views/v/rows?id.in=1,200", 2},
-        {"/v1/views/v/rows?limit=1000", ROWS},
-        {"/v1/views/v/rows?order=generation,-id&limit=5", 5},
-        {"/v1/views/v/rows?format=ndjson", ROWS},
-        {"/v1/views/v/rows?id=1&wait.offset=topic:0:1500&wait.ms=60000", 1},
-        {"/v1/views/v/rows?wait.offset=topic:1:0&wait.ms=60000", 0},
-        {"/v1/views/v/changes", ROWS, true},
-        {"/v1/views/v/changes?id.in=7,8&columns=generation", 2, true},
+        {"/v1/views/v/rows?id.in=1,200", .rows = 2},
+        {"/v1/views/v/rows?limit=1000", .rows = ROWS},
+        {"/v1/views/v/rows?order=generation,-id&limit=5", .rows = 5},
+        {"/v1/views/v/rows?format=ndjson", .rows = ROWS},
+        {"/v1/views/v/rows?id=1&wait.offset=topic:0:1500&wait.ms=60000", .rows = 1},
+        {"/v1/views/v/rows?wait.offset=topic:1:0&wait.ms=60000", .rows = 0},
+        {"/v1/views/v/changes", .rows = ROWS, .subscribes = true},
+        {"/v1/views/v/changes?id.in=7,8&columns=generation", .rows = 2, .subscribes = true},
     };
     for (client *c = clients; c < clients + COUNT_OF(clients); c++) {
         c->port = http_server_port(server);
