@@ -1,0 +1,104 @@
+"""Live databases, read by real Debezium connectors: the view and its topic must equal the database's own answer."""
+
+import json
+from contextlib import ExitStack
+
+import pytest
+
+from changelog import Changelog
+from connect import SCHEMAS_OFF, Connect
+from databases import PASSWORD, Mariadb, Postgres
+from reference import DOCKER, EXAMPLE_JOINED, VIEW, by_domain, view_row
+from service import Service
+from shop import Shop
+
+
+@pytest.fixture(scope="module")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres") / "log") as database:
+        yield database
+
+
+@pytest.fixture(scope="module")
+def mariadb(tmp_path_factory):
+    with Mariadb(tmp_path_factory.mktemp("mariadb") / "log") as database:
+        yield database
+
+
+@pytest.fixture(scope="module")
+def connect(tmp_path_factory, kafka, postgres):
+    with Connect(tmp_path_factory.mktemp("connect"), kafka.brokers, DATABASE_HOST="127.0.0.1",
+                 DATABASE_PORT=str(postgres.port), DATABASE_PASSWORD=PASSWORD) as worker:
+        yield worker
+
+
+def test_the_compose_example(tmp_path, kafka, postgres, connect):
+    """The files of docker/ as they are, started in the order that compose.yaml gives."""
+    postgres.execute((DOCKER / "postgres.sql").read_text())
+    connect.put("shop", json.loads((DOCKER / "connector.json").read_text()))
+    output = Changelog(kafka, VIEW)
+    with Service(tmp_path, "job", (DOCKER / "job.sql").read_text(), KAFKA_BROKERS=kafka.brokers) as service:
+        service.await_ready()
+        output.settle(EXAMPLE_JOINED)
+        postgres.execute("UPDATE users SET firstname = 'Dmitry' WHERE id = 3")
+        renamed = [*EXAMPLE_JOINED[:3], view_row(4, 3, "Dmitry", "Volk", "Cancellation")]
+        assert output.settle(renamed) == [("u", {"domain_id": 4}, renamed[3])]
+        assert by_domain(service.rows(VIEW)) == renamed
+    connect.delete("shop")
+
+
+class Pipeline:
+    """One connector, and the cdcjoin that reads its topics."""
+
+    def __init__(self, tmp_path, kafka, connect, shop, name, schemas):
+        self.connect, self.shop, self.name = connect, shop, name
+        # Debezium leaves out truncates unless it is told otherwise.
+        self.settings = {**shop.database.connector(name, kafka.brokers), "skipped.operations": "none",
+                         **({} if schemas else SCHEMAS_OFF)}
+        options = "" if schemas else ", 'debezium-json.decimal-encoding' = 'base64'"
+        self.service = Service(tmp_path, name, shop.job(name, kafka.brokers, options))
+        self.output = Changelog(kafka, f"{name}.joined")
+
+    def snapshot(self, mode):
+        self.connect.put_and_await_snapshot(self.name, {**self.settings, "snapshot.mode": mode})
+
+    def check(self, mark):
+        self.service.await_row("joined", id=mark)
+        rows = self.service.rows("joined")
+        assert self.shop.comparable(rows, "from_view") == self.shop.answer()
+        self.output.settle(rows)
+
+
+@pytest.mark.parametrize("database", ["postgres", "mariadb"])
+def test_a_random_workload(request, tmp_path, kafka, connect, name, database):
+    shop = Shop(request.getfixturevalue(database), seed=1)
+    pipelines = [Pipeline(tmp_path, kafka, connect, shop, f"{name}_schemas", schemas=True),
+                 Pipeline(tmp_path, kafka, connect, shop, f"{name}_bare", schemas=False)]
+
+    def change_and_check(count):
+        shop.change(count)
+        mark = shop.mark()
+        assert len(shop.answer()) > 10
+        for pipeline in pipelines:
+            pipeline.check(mark)
+
+    with ExitStack() as stack:
+        shop.change(150)
+        for pipeline in pipelines:
+            pipeline.snapshot("initial")
+            stack.callback(connect.delete, pipeline.name)
+            stack.enter_context(pipeline.service).await_ready()
+        change_and_check(0)
+        change_and_check(500)
+
+        shop.truncate()
+        change_and_check(150)
+
+        shop.change(100)
+        for pipeline in pipelines:
+            connect.restart(pipeline.name)
+        change_and_check(100)
+
+        for pipeline in pipelines:
+            pipeline.snapshot("always")
+        change_and_check(200)
