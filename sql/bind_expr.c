@@ -147,11 +147,12 @@ static const expr *placed(binder *b, const expr *e, place at)
 
 static bool bind_name(binder *b, const scope *s, identifiers path, scope_column *out)
 {
-    const scope_column *column;
-    size_t used;
+    const scope_column *column = NULL;
+    size_t used = 0;
     place at = path.items[0].at;
     if (!resolve(b, s, path, &column, &used))
         return false;
+    CHECK(column);
     *out = (scope_column){.name = column->name};
     if (!column->expr)
         return used == path.count || bind_refuse_proctime(b, column->name, at);

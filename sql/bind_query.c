@@ -70,6 +70,7 @@ static bool bind_named(query_binder *b, const table_scope *tables, const from_it
                        const char **database)
 {
     const char *name = item->path.items[item->path.count - 1].text;
+    catalog_moment moment = tables->moment;
     for (const table_scope *s = tables; s && item->path.count == 1; s = s->outer) {
         if (!bind_spend(b->binder, s->with_count, item->at))
             return false;
@@ -81,7 +82,7 @@ static bool bind_named(query_binder *b, const table_scope *tables, const from_it
             return bind_named_query(b, &earlier, &s->with[found.index], out);
         }
     }
-    catalog_entry *entry = catalog_use(b->catalog, tables->moment, item->path);
+    catalog_entry *entry = catalog_use(b->catalog, moment, item->path);
     if (!entry)
         return false;
     *database = entry->database;

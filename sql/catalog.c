@@ -90,6 +90,7 @@ catalog_entry *catalog_use(catalog *c, catalog_moment moment, identifiers path)
     catalog_entry *entry;
     if (!catalog_find(c, moment, path, true, &entry))
         return NULL;
+    CHECK(entry);
     entry->used = true;
     return entry;
 }
