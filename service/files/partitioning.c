@@ -151,7 +151,10 @@ static bool read_value(const partitioning *p, size_t index, const char *path, ar
     if (text.len == 0 || slice_equal(text, slice_of(p->default_name)) ||
         slice_equal(text, SLICE("__HIVE_DEFAULT_PARTITION__")))
         return true;
-    return text_read(&f->type, text, a, out, err) || fail_within(err, "partition column \"%s\"", f->name);
+    /* Flink names a DATE's folder by its days since 1970. Five digits can be neither a year nor a compact date. */
+    bool counts_days = f->type.kind == TYPE_DATE && text.len == 5 && strspn(arena_text(a, text), "0123456789") == 5;
+    return text_read(counts_days ? &(type){.kind = TYPE_INT} : &f->type, text, a, out, err) ||
+           fail_within(err, "partition column \"%s\"", f->name);
 }
 
 bool partitioning_read(const partitioning *p, const char *path, buf *row, errinfo *err)

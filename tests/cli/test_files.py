@@ -223,7 +223,8 @@ def test_partition_columns_are_typed_and_may_stand_anywhere(cli):
     columns = "(dt DATE, id INT, _shard INT, name STRING)"
     partitioned = source(columns=columns + " PARTITIONED BY (_shard, dt)") + to_print(columns=columns)
     cli.write("in/_shard=7/DT=2024-05-01/a", "1,a\n")
-    assert printed(cli, partitioned) == ["+I[2024-05-01, 1, 7, a]"]
+    cli.write("in/_shard=7/dt=19845/as-flink-names-it", "2,b\n")
+    assert printed(cli, partitioned) == ["+I[2024-05-01, 1, 7, a]", "+I[2024-05-02, 2, 7, b]"]
     cli.write("in/_shard=x/dt=2024-05-01/a", "1,a\n")
     assert 'file in/_shard=x/dt=2024-05-01/a: partition column "_shard"' in run_batch(cli, partitioned, 1).stderr
 
