@@ -16,6 +16,11 @@ static __attribute__((cold)) bool reject(json_scanner *s, const char *at, const 
     return false;
 }
 
+bool json_reject(json_scanner *s, const char *problem)
+{
+    return reject(s, s->at, problem);
+}
+
 static inline const char *skip_plain(const char *at, const char *end)
 {
 #ifdef __SSE2__

@@ -56,6 +56,9 @@ bool json_enter(json_scanner *s, char bracket);
 bool json_next_member(json_scanner *s, json_value *name);
 bool json_next_element(json_scanner *s);
 
+/* Fails the scan here, for a reason of the caller's. Always false. */
+bool json_reject(json_scanner *s, const char *problem);
+
 /* Checks that nothing failed and that only white space is left. The error is an ERR_INPUT. */
 MUST_USE bool json_finish(json_scanner *s, errinfo *err);
 

@@ -152,9 +152,7 @@ static bool next_entry(json_scanner *s, bool pairs, json_value *key, json_value 
         return false;
     bool whole = json_enter(s, '[') && json_next_element(s) && json_read(s, key) && json_next_element(s) &&
                  json_read(s, item) && !json_next_element(s);
-    if (!whole && !s->problem)
-        s->problem = "a map's entry is not a key and a value";
-    return whole;
+    return whole || json_reject(s, "a map's entry is not a key and a value");
 }
 
 static bool add_entries(converter *c, slice json, const wire_type *wire, const type *t, arena *a, errinfo *err)
@@ -177,6 +175,8 @@ static bool add_fields(converter *c, slice json, const wire_type *wire, const ty
     size_t count = 0, item_count = 0;
     json_scanner s = json_scan(json);
     for (json_enter(&s, '{'); json_next_member(&s, &name) && json_read(&s, &item);) {
+        if (count == MEMBERS_MAX)
+            return fail(err, ERR_INPUT, "Declare it as a MAP.", "the object has more than %d members", MEMBERS_MAX);
         ARENA_PUSH(a, names, count) = json_text(&name, a);
         ARENA_PUSH(a, items, item_count) = item;
     }

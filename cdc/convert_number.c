@@ -93,6 +93,20 @@ static bool from_unscaled(const datum *d, int64_t scale, const type *t, arena *a
     return from_digits(decimal_digits(bytes, (int)scale, a), t, a, out, err);
 }
 
+/* A scale above the precision is legal, but not with a value that has more digits than that precision. Such a schema
+ * has its two numbers mixed up, and would round every value to zero, so the column is read as if it had none. */
+static int scale_to_read(const datum *d, const wire_type *wire, const type *t, arena *a)
+{
+    if (t->kind != TYPE_DECIMAL || wire->precision <= 0 || wire->scale <= wire->precision ||
+        wire->precision >= DECIMAL_DIGITS_MAX)
+        return wire->scale;
+    value unscaled;
+    errinfo ignored;
+    bool agrees =
+        from_unscaled(d, 0, &(type){.kind = TYPE_DECIMAL, .precision = wire->precision}, a, &unscaled, &ignored);
+    return agrees ? wire->scale : t->scale;
+}
+
 static bool from_variable_scale(const datum *d, const type *t, arena *a, value *out, errinfo *err)
 {
     datum scale = ABSENT_DATUM, unscaled = ABSENT_DATUM;
@@ -157,7 +171,8 @@ static bool from_string(const converter *c, const datum *d, const wire_type *wir
                         errinfo *err)
 {
     bool exact = type_is_integer(t) || t->kind == TYPE_DECIMAL;
-    if (exact && wire->kind == WIRE_UNKNOWN)
+    bool says_nothing = wire->kind <= WIRE_INT64; /* No schema, or one that a string contradicts. */
+    if (exact && says_nothing)
         return from_untyped_string(c, d, t, a, out, err);
     slice text = datum_text(d, a);
     bool floating = !exact && t->kind != TYPE_BOOLEAN;
@@ -218,7 +233,7 @@ bool convert_number(const converter *c, const datum *d, const wire_type *wire, c
     case DATUM_STRING:
     case DATUM_BYTES:
         if (wire->kind == WIRE_DECIMAL)
-            return from_unscaled(d, wire->scale, t, a, out, err);
+            return from_unscaled(d, scale_to_read(d, wire, t, a), t, a, out, err);
         if (wire->kind == WIRE_BITS)
             return from_bits(c, d, wire, t, a, out, err);
         return d->kind == DATUM_STRING ? from_string(c, d, wire, t, a, out, err) : convert_mismatch(d, t, a, err);

@@ -135,7 +135,7 @@ static bool decode(decoder *d, row_change out[DECODED_CHANGES_MAX], size_t *coun
             return decode_envelope(d, out, count, err);
         return d->keyed ? decode_upsert(d, out, err) : decoder_build_upsert(d, out, err);
     default:
-        return fail(err, ERR_INPUT, "Write one object a record, and in a file one record a line.",
+        return fail(err, ERR_INPUT, "Write one object a record. For a file that is one array: jq -c '.[]' FILE.",
                     "the record is %s, not an object",
                     d->value_root.value.kind == DATUM_ARRAY ? "an array" : "a lone value");
     }
@@ -156,7 +156,7 @@ bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODE
     *count = 1;
     if (decode(d, out, count, err))
         return true;
-    if (err->kind != ERR_INPUT || !(d->ignore_errors || (d->ignore_key_errors && d->key_state == KEY_UNUSABLE)))
+    if (err->kind != ERR_INPUT || !(d->ignore_errors || (d->ignore_key_errors && d->key_state == KEY_BROKEN)))
         return false;
     if (d->counts.skipped_records++ == 0)
         log_warn("table %s: offset %lld: %s; such records are skipped, since 'ignore-parse-errors' is on",
@@ -166,19 +166,31 @@ bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODE
     return true;
 }
 
+/* Searched a piece at a time, so that a file with only one kind of line end is not searched whole for the other. */
+static size_t line_length(slice bytes, bool return_ends_line)
+{
+    enum { PIECE = 1024 };
+    for (size_t at = 0; at < bytes.len; at += PIECE) {
+        const char *piece = bytes.ptr + at;
+        size_t len = SMALLER(bytes.len - at, PIECE);
+        const char *feed = memchr(piece, '\n', len);
+        const char *carriage = return_ends_line ? memchr(piece, '\r', feed ? (size_t)(feed - piece) : len) : NULL;
+        const char *end = carriage && carriage + 1 != feed ? carriage : feed;
+        if (end)
+            return (size_t)(end - bytes.ptr) + 1;
+    }
+    return 0;
+}
+
 size_t decoder_split(decoder *d, slice bytes, bool at_end)
 {
     /* Blank lines belong to the record after them, so that a file's first row always has offset 0. */
     size_t start = slice_starts_with(bytes, BYTE_ORDER_MARK) ? BYTE_ORDER_MARK.len : 0;
     while (start < bytes.len && is_blank(bytes.ptr[start]))
         start++;
-    size_t len = 0;
-    if (start < bytes.len && d->value_reader->split) {
-        len = d->value_reader->split(d->value_reader, slice_from(bytes, start));
-    } else if (start < bytes.len) {
-        const char *end = memchr(bytes.ptr + start, '\n', bytes.len - start);
-        len = end ? (size_t)(end - bytes.ptr) + 1 - start : 0;
-    }
+    slice rest = slice_from(bytes, start);
+    size_t len = d->value_reader->split ? d->value_reader->split(d->value_reader, rest)
+                                        : line_length(rest, d->formats.value.codec->text);
     return len ? start + len : at_end || bytes.len > RECORD_BYTES_MAX ? bytes.len : 0;
 }
 

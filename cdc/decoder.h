@@ -25,7 +25,7 @@ typedef struct {
     value value; /* In the row or key last built. */
 } source_column;
 
-typedef enum { KEY_UNREAD, KEY_UNUSABLE, KEY_READ } key_state;
+typedef enum { KEY_UNREAD, KEY_UNUSABLE, KEY_BROKEN, KEY_READ } key_state;
 
 struct decoder {
     arena arena;

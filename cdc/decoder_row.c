@@ -11,12 +11,14 @@ bool decoder_read_key(decoder *d, errinfo *err)
     d->key_state = KEY_UNUSABLE;
     if (!d->key_reader || !d->record->key.ptr)
         return true;
-    if (!d->key_reader->read(d->key_reader, d->record, d->record->key, d->out, err))
-        return (err->kind == ERR_INPUT && !d->formats.key.named && d->formats.key.via == CARRIER_KAFKA) ||
-               fail_within(err, "the record's key");
-    if (!datum_is_missing(&d->key_root.value))
-        d->key_state = KEY_READ;
-    return true;
+    if (d->key_reader->read(d->key_reader, d->record, d->record->key, d->out, err)) {
+        d->key_state = datum_is_missing(&d->key_root.value) ? KEY_UNUSABLE : KEY_READ;
+        return true;
+    }
+    if (err->kind == ERR_INPUT && !d->formats.key.named && d->formats.key.via == CARRIER_KAFKA)
+        return true;
+    d->key_state = KEY_BROKEN;
+    return fail_within(err, "the record's key");
 }
 
 /* A key that is a lone value stands for its one column only if the job says what the keys are. */

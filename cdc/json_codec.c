@@ -19,7 +19,7 @@ typedef struct {
     reader base;
     slot *root;
     json_shape *shape;
-    bool envelope;
+    bool envelope, in_file;
     bool lookalike; /* The table has columns called schema and payload. */
     kept_schema schemas[KEPT_SCHEMAS];
     const kept_schema *current;
@@ -112,7 +112,12 @@ static bool json_reader_read(reader *self, const record *r, slice bytes, arena *
     use_schema(j, wrapped ? kept : NULL);
     if (wrapped)
         s.at = w.payload;
-    return (json_shape_read(j->shape, &s, &j->root->value) && wrapped) || json_finish(&s, err);
+    if ((json_shape_read(j->shape, &s, &j->root->value) && wrapped) || json_finish(&s, err))
+        return true;
+    if (j->in_file && s.problem_offset == bytes.len)
+        error_set_remedy(err, "A file holds one object a line. Convert an indented one with jq -c . FILE, or an array "
+                              "with jq -c '.[]' FILE.");
+    return false;
 }
 
 static void json_reader_free(reader *self)
@@ -156,7 +161,11 @@ static bool take_settings(const format *f, json_settings *out, errinfo *err)
 static reader *open_reader(const format *f, slot *root, errinfo *err)
 {
     json_settings unused = {0}; /* Each record shows whether it has a schema, and how it spells a timestamp. */
-    return take_settings(f, &unused, err) ? json_reader_new(root, f->envelope) : NULL;
+    if (!take_settings(f, &unused, err))
+        return NULL;
+    reader *made = json_reader_new(root, f->envelope);
+    ((json_reader *)made)->in_file = f->via == CARRIER_FILE;
+    return made;
 }
 
 typedef struct {

@@ -106,7 +106,7 @@ static bool list_members(lesson *now, const lesson *before, slice text)
     bool same_names = before->steps != NULL;
     json_scanner s = json_scan(text);
     json_enter(&s, '{');
-    for (json_value name; json_next_member(&s, &name);) {
+    for (json_value name; now->count <= MEMBERS_MAX && json_next_member(&s, &name);) {
         shape_member m = {.name = json_text(&name, &now->arena)};
         json_peek(&s);
         const char *start = s.at;
@@ -177,7 +177,12 @@ static __attribute__((noinline)) bool learn(json_shape *shape, json_scanner *s)
     char *copy = arena_alloc(&shape->current.arena, object.text.len + PADDING);
     memset(mempcpy(copy, object.text.ptr, object.text.len), 0, PADDING);
     slice text = {copy, object.text.len};
-    match_members(shape, list_members(&shape->current, &shape->previous, text));
+    bool same_names = list_members(&shape->current, &shape->previous, text);
+    if (shape->current.count > MEMBERS_MAX) {
+        _Static_assert(MEMBERS_MAX == 65536, "the message names the limit");
+        return json_reject(s, "an object has more than 65536 members");
+    }
+    match_members(shape, same_names);
     plan_steps(shape, text);
     return true;
 }

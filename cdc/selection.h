@@ -3,6 +3,8 @@
 #pragma once
 #include "cdc/datum.h"
 
+#define MEMBERS_MAX 65536 /* Of an object whose members are looked up by name, or of a CSV row. */
+
 typedef struct selection selection;
 
 typedef struct {

@@ -33,7 +33,7 @@ typedef struct {
     record record;
     header headers[4];
     size_t header_count;
-    uint64_t links[16];
+    uint64_t links[26];
     size_t link_count;
     buf output;
     size_t output_used, expectations;

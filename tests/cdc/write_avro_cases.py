@@ -53,7 +53,8 @@ def every_type() -> None:
         "s": optional("string"), "y": optional("bytes"),
         "n": optional(logical("bytes", "decimal", precision=38, scale=2)), "day": optional(logical("int", "date")),
         "t": optional(logical("int", "time-millis")), "ts": optional(logical("long", "timestamp-micros")),
-        "z": optional(logical("long", "timestamp-millis")), "a": optional({"type": "array", "items": optional("float")}),
+        "z": optional(logical("long", "timestamp-millis")),
+        "a": optional({"type": "array", "items": optional("float")}),
         "m": optional({"type": "map", "values": optional("int")}),
         "r": optional(record("record_r", {"n": optional(logical("bytes", "decimal", precision=4, scale=1)),
                                           "s": optional("string")}))}, FLINK)
