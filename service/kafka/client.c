@@ -122,6 +122,12 @@ static void on_offset_commit(rd_kafka_t *handle, rd_kafka_resp_err_t code, rd_ka
         log_warn("could not commit the group's offsets, which only lag monitors need: %s", rd_kafka_err2str(code));
 }
 
+static void on_token_wanted(rd_kafka_t *handle, const char *config, void *opaque)
+{
+    (void)config;
+    oauth_refresh(&((kafka_client *)opaque)->oauth, handle);
+}
+
 /* The job's properties were checked when they were taken, so only a bug can fail here. */
 static void set(rd_kafka_conf_t *conf, const char *name, const char *text)
 {
@@ -154,7 +160,8 @@ static rd_kafka_conf_t *configure(kafka_client *c, const kafka_properties *p, ka
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     set_all(conf, role, own, false);
     for (size_t i = 0; i < p->count; i++) {
-        set(conf, p->items[i].name, p->items[i].value);
+        if (!oauth_reads(p->items[i].name))
+            set(conf, p->items[i].name, p->items[i].value);
         if (kafka_property_is_secret(p->items[i].name))
             ARENA_PUSH(&c->arena, c->secrets, c->secret_count) = arena_text(&c->arena, slice_of(p->items[i].value));
     }
@@ -163,6 +170,10 @@ static rd_kafka_conf_t *configure(kafka_client *c, const kafka_properties *p, ka
     rd_kafka_conf_set_opaque(conf, c);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
+    if (c->oauth.url) {
+        rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf, on_token_wanted);
+        rd_kafka_conf_enable_sasl_queue(conf, true);
+    }
     if (role == KAFKA_PRODUCER) {
         rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
     } else {
@@ -188,10 +199,14 @@ kafka_client *kafka_client_open(const kafka_properties *p, kafka_role role, cons
     c->timeout_ms = TIMEOUT_FIRST_MS;
     c->quiet = role == KAFKA_LOOKUP || role == KAFKA_RANGE_READER;
     c->weak_scram = mechanism && strstr(mechanism, "SCRAM") && rd_kafka_version() < SCRAM_FIXED_VERSION;
+    if (mechanism && strcmp(mechanism, "OAUTHBEARER") == 0)
+        c->oauth = oauth_login_of(p, &c->arena);
 
     char why[512];
     rd_kafka_conf_t *conf = configure(c, p, role, settings);
     c->handle = rd_kafka_new(role == KAFKA_PRODUCER ? RD_KAFKA_PRODUCER : RD_KAFKA_CONSUMER, conf, why, sizeof why);
+    if (c->handle && c->oauth.url) /* Tokens are then renewed even while the client's own thread is blocked. */
+        rd_kafka_error_destroy(rd_kafka_sasl_background_callbacks_enable(c->handle));
     if (c->handle)
         return c;
     hide_secrets(c, why);

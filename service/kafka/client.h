@@ -2,7 +2,7 @@
 #pragma once
 #include <librdkafka/rdkafka.h>
 
-#include "service/kafka/properties.h"
+#include "service/kafka/oauth.h"
 
 typedef enum {
     /* Asks about topics and offsets. A broker answers each connection in order, so a reader's questions would wait
@@ -35,6 +35,7 @@ typedef struct {
     arena arena;
     const char **secrets;
     size_t secret_count;
+    oauth_login oauth;
     bool quiet, weak_scram;
 } kafka_client;
 

@@ -15,7 +15,8 @@ typedef struct {
     rd_kafka_topic_t *handle; /* The reader's, while it is being read. */
     feed *feed;
     kafka_client *lookup;
-    bool keyed; /* Its records change rows, so a missed delete would leave a wrong row. */
+    bool keyed;        /* Its records change rows, so a missed delete would leave a wrong row. */
+    int times_smaller; /* Looks in a row that found fewer partitions than were read. */
     bool described;
     kafka_topic_config config;
 } kafka_input;

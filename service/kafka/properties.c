@@ -9,81 +9,32 @@
 
 #include "base/log.h"
 #include "service/kafka/jaas.h"
+#include "service/kafka/oauth.h"
 
 #define PREFIX "properties."
 
 /* The lists hold shell patterns. Exactly-once delivery and the placing of keys rest on these. */
-static const char *const guarded[] = {"acks",
-                                      "request.required.acks",
-                                      "allow.auto.create.topics",
-                                      "auto.offset.reset",
-                                      "auto.commit.*",
-                                      "delivery.report.only.error",
-                                      "delivery.timeout.ms",
-                                      "enable.auto.*",
-                                      "enable.gapless.guarantee",
-                                      "enable.idempotence",
-                                      "enable.partition.eof",
-                                      "isolation.level",
-                                      "max.in.flight*",
-                                      "message.send.max.retries",
-                                      "message.timeout.ms",
-                                      "offset.store.*",
-                                      "queuing.strategy",
-                                      "retries",
-                                      "transactional.id",
-                                      NULL};
+static const char guarded[] =
+    "@(acks|request.required.acks|allow.auto.create.topics|auto.offset.reset|auto.commit.*|"
+    "delivery.report.only.error|delivery.timeout.ms|enable.auto.*|enable.gapless.guarantee|enable.idempotence|"
+    "enable.partition.eof|isolation.level|max.in.flight*|message.send.max.retries|message.timeout.ms|"
+    "offset.store.*|queuing.strategy|retries|transactional.id)";
 
 /* These tune the Java client, group membership (which a job never takes up) or librdkafka's use of the process. */
-static const char *const without_effect[] = {"*.deserializer",
-                                             "*.serializer",
-                                             "auto.include.jmx.reporter",
-                                             "buffer.memory",
-                                             "client.dns.lookup",
-                                             "client.id.prefix",
-                                             "commit.offsets.on.checkpoint",
-                                             "compression.*.level",
-                                             "default.api.timeout.ms",
-                                             "enable.metrics.push",
-                                             "enabled_events",
-                                             "exclude.internal.topics",
-                                             "flink.*",
-                                             "group.instance.id",
-                                             "group.protocol",
-                                             "group.remote.assignor",
-                                             "heartbeat.interval.ms",
-                                             "interceptor.classes",
-                                             "internal.termination.signal",
-                                             "log.queue",
-                                             "max.block.ms",
-                                             "max.poll.*",
-                                             "metadata.max.idle.ms",
-                                             "metadata.recovery.*",
-                                             "metric.reporters",
-                                             "metrics.*",
-                                             "partition.assignment.strategy",
-                                             "partition.discovery.interval.ms",
-                                             "partitioner.adaptive.*",
-                                             "partitioner.availability.*",
-                                             "register.consumer.metrics",
-                                             "retry.backoff.max.ms",
-                                             "sasl.login.connect.*",
-                                             "sasl.login.read.*",
-                                             "sasl.login.refresh.*",
-                                             "sasl.login.retry.*",
-                                             "session.timeout.ms",
-                                             "socket.connection.setup.timeout.max.ms",
-                                             "ssl.enabled.protocols",
-                                             "ssl.*manager.algorithm",
-                                             "ssl.protocol",
-                                             "ssl.provider",
-                                             "ssl.secure.random.implementation",
-                                             "ssl.truststore.password",
-                                             NULL};
+static const char without_effect[] =
+    "@(*.deserializer|*.serializer|auto.include.jmx.reporter|buffer.memory|client.dns.lookup|client.id.prefix|"
+    "commit.offsets.on.checkpoint|compression.*.level|default.api.timeout.ms|enable.metrics.push|enabled_events|"
+    "exclude.internal.topics|flink.*|group.instance.id|group.protocol|group.remote.assignor|heartbeat.interval.ms|"
+    "interceptor.classes|internal.termination.signal|log.queue|max.block.ms|max.poll.*|metadata.max.idle.ms|"
+    "metadata.recovery.*|metric.reporters|metrics.*|partition.assignment.strategy|partition.discovery.interval.ms|"
+    "partitioner.adaptive.*|partitioner.availability.*|register.consumer.metrics|retry.backoff.max.ms|"
+    "sasl.login.connect.*|sasl.login.read.*|sasl.login.refresh.*|sasl.login.retry.*|session.timeout.ms|"
+    "socket.connection.setup.timeout.max.ms|ssl.enabled.protocols|ssl.*manager.algorithm|ssl.protocol|ssl.provider|"
+    "ssl.secure.random.implementation|ssl.truststore.password)";
 
-static const char *const secrets[] = {"*password*",   "*passphrase*",        "*secret*", "*key.pem", "*keystore.key",
-                                      "*jaas.config", "*oauthbearer.config", NULL};
-static const char *const identity[] = {"bootstrap.servers", "security.*", "sasl.*", "*ssl.*", NULL};
+static const char secrets[] =
+    "@(*password*|*passphrase*|*secret*|*key.pem|*keystore.key|*jaas.config|*oauthbearer.config)";
+static const char identity[] = "@(bootstrap.servers|security.*|sasl.*|*ssl.*)";
 
 static const struct {
     const char *java, *ours;
@@ -101,12 +52,9 @@ static const struct {
     {"ssl.truststore.certificates", "ssl.ca.pem"},
 };
 
-static bool listed(const char *const *patterns, const char *name)
+static bool listed(const char *patterns, const char *name)
 {
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
+    return fnmatch(patterns, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
 }
 
 static bool is(const char *text, const char *word)
@@ -183,7 +131,7 @@ static bool validate(const char *name, const char *text, const option *from, err
 
 static bool add(kafka_properties *p, const char *name, const char *text, const option *from, errinfo *err)
 {
-    if (!validate(name, text, from, err))
+    if (!oauth_reads(name) && !validate(name, text, from, err))
         return false;
     kafka_property *earlier = find(p, name);
     if (!earlier)
@@ -219,7 +167,7 @@ static store_kind kind_of_store(options *o, const char *type_option, const char 
             return STORE_JKS;
         return first == 0x30 && second >= 0x80 ? STORE_PKCS12 : STORE_PEM;
     }
-    if (is(type, "PEM") || (!*type && listed((const char *const[]){"*.pem", "*.crt", NULL}, path)))
+    if (is(type, "PEM") || (!*type && listed("@(*.pem|*.crt)", path)))
         return STORE_PEM;
     return is(type, "JKS") || (!*type && strcasestr(path, ".jks")) ? STORE_JKS : STORE_PKCS12;
 }
@@ -280,13 +228,11 @@ static bool take_one(kafka_properties *p, options *o, const option *from, errinf
         return true; /* Read with the store's location. */
     if (is(name, "sasl.login.callback.handler.class") && strstr(text, ".OAuthBearerLoginCallbackHandler"))
         return true; /* The token endpoint's address says as much. */
-    if (listed((const char *const[]){"*.class", "plugin.library.paths", NULL}, name))
+    if (listed("@(*.class|plugin.library.paths)", name))
         return fail_at(err, from->name_at,
                        "Remove it. The logins built in are client certificates, PLAIN, SCRAM and OAUTHBEARER.",
                        "'%s' names code to load, which cdcjoin cannot run", from->name);
 
-    if (is(name, "sasl.oauthbearer.token.endpoint.url") && !add(p, "sasl.oauthbearer.method", "oidc", from, err))
-        return false;
     if (is(name, "ssl.endpoint.identification.algorithm") && !*text)
         text = "none";
     if (strstr(name, ".buffer.bytes") && is(text, "-1")) /* The system's default. */

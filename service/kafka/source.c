@@ -16,6 +16,7 @@
 #define TICK_MS 1000
 #define ABSENCE_MS 5000
 #define RETRY_MS 250
+#define STALE_LOOKS_MAX 8 /* One broker may hear of new partitions later than another. */
 
 typedef struct {
     source base;
@@ -127,8 +128,11 @@ static bool survey_topic(kafka_source *k, kafka_topic_size size, errinfo *err)
     kafka_input *topic = topic_called(k, size.name);
     if (k->has_targets && k->base.bounded) /* What a bounded read covers was settled when it began. */
         size.partition_count = SMALLER(size.partition_count, (int32_t)topic->partition_count);
-    if ((size_t)size.partition_count < topic->partition_count)
+    topic->times_smaller = (size_t)size.partition_count < topic->partition_count ? topic->times_smaller + 1 : 0;
+    if (topic->times_smaller > STALE_LOOKS_MAX)
         return kafka_refuse_replaced(topic->name, size.partition_count, "is gone", err);
+    if (topic->times_smaller > 0)
+        return fail(err, ERR_RETRY, "", "topic \"%s\" has fewer partitions than were read", topic->name);
     if (size.partition_count == 0)
         return true;
     add_partitions(k, topic, size.partition_count);

@@ -40,6 +40,14 @@ def test_java_spellings_are_translated(cli):
         "properties.ssl.truststore.type": "PEM", "properties.ssl.truststore.location": "authority"}) == ""
 
 
+def test_oauth_needs_nothing_of_the_client_library(cli):
+    assert check(cli, {
+        "properties.sasl.mechanism": "OAUTHBEARER",
+        "properties.sasl.oauthbearer.token.endpoint.url": "http://127.0.0.1",
+        "properties.sasl.jaas.config": 'OAuthBearerLoginModule required clientId=job clientSecret="${SECRET}" '
+                                       'extension_pool="a" extension_cluster="b";'}) == ""
+
+
 def test_a_weaker_guarantee_is_not_granted(cli):
     assert "always delivers exactly once" in check(cli, {}, {"sink.delivery-guarantee": "at-least-once"})
     assert check(cli, {}, {"sink.delivery-guarantee": "exactly-once", "sink.transactional-id-prefix": "team"}) == ""

@@ -1,0 +1,19 @@
+"""What the tests of a job's refusals share."""
+
+from reference import Reference
+from servers import CDCJOIN, TIMEOUT_SECONDS, Kafka
+from service import Service
+
+
+def loaded(kafka: Kafka, name: str, partitions: int = 3) -> Reference:
+    reference = Reference(kafka, name, partitions)
+    reference.load_example("users")
+    reference.load_example("domains")
+    return reference
+
+
+def refusal(service: Service) -> str:
+    """Starts a job that must stop by itself, and returns its log."""
+    service.spawn(CDCJOIN, "run", service.job, "--state", service.state, "--http", "127.0.0.1:0")
+    assert service.process.wait(TIMEOUT_SECONDS) == 1, service.output()
+    return service.output()

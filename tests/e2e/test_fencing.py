@@ -1,0 +1,139 @@
+"""One publisher at a time, on a real broker: zombies, namesakes, lost state, and what a topic cannot take."""
+
+import shutil
+import signal
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import ConfigResource
+
+from changelog import Changelog
+from reference import VIEW
+from servers import TIMEOUT_SECONDS
+from service import Service
+from stops import loaded, refusal
+
+
+def rename(reference, firstname):
+    reference.put("users", 1, firstname, "Myasnik")
+    reference.flush()
+
+
+def elsewhere(tmp_path, name, sql):
+    (tmp_path / "elsewhere").mkdir()
+    return Service(tmp_path / "elsewhere", name, sql)
+
+
+def test_missing_topics_are_created_compacted(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    with Service(tmp_path, name, reference.sql) as service:
+        service.await_ready()
+    for topic in (reference.output, f"cdcjoin.{name}.checkpoint"):
+        described, = kafka.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        assert described.result()["cleanup.policy"].value == "compact"
+
+
+def test_a_zombie_is_fenced_and_publishes_nothing(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    changelog = Changelog(kafka, reference.output)
+    with Service(tmp_path, name, reference.sql) as zombie:
+        zombie.await_ready()
+        zombie.process.send_signal(signal.SIGSTOP)
+        successor = elsewhere(tmp_path, name, reference.sql)
+        shutil.copytree(zombie.state, successor.state)
+        with successor:
+            rename(reference, "Igor")
+            changelog.settle(reference.joined())
+
+            zombie.process.send_signal(signal.SIGCONT)
+            assert zombie.process.wait(TIMEOUT_SECONDS) == 1
+            assert "another instance has taken over" in zombie.output()
+            rename(reference, "Oleg")
+            assert len(changelog.settle(reference.joined())) == 3
+            assert "was fenced" not in successor.output()
+
+
+def test_a_timed_out_transaction_is_not_taken_for_a_rival(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    with Service(tmp_path, name, reference.sql) as service:
+        service.await_ready()
+        # This bumps the epoch and claims nothing, as the coordinator does at a timeout.
+        Producer({**kafka.client_settings(), "transactional.id": f"cdcjoin.{name}"}).init_transactions(TIMEOUT_SECONDS)
+        rename(reference, "Igor")
+        assert len(Changelog(kafka, reference.output).settle(reference.joined())) == 7
+        assert "was fenced" in service.output()
+        service.terminate()
+
+
+def test_a_namesake_is_refused_before_it_fences(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    with Service(tmp_path, name, reference.sql) as first:
+        first.await_ready()
+        with elsewhere(tmp_path, name, reference.sql.replace(reference.output, f"{name}.other")) as second:
+            assert second.process.wait(TIMEOUT_SECONDS) == 1
+            assert "choose a new one with --name" in second.output()
+        rename(reference, "Igor")
+        Changelog(kafka, reference.output).settle(reference.joined())
+        assert "was fenced" not in first.output()
+    assert not kafka.partitions(f"{name}.other")
+
+
+def test_a_lost_state_is_refused_until_the_topics_go_too(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    with Service(tmp_path, name, reference.sql) as service:
+        service.await_ready()
+        service.terminate()
+        shutil.rmtree(service.state)
+        assert "another state directory" in refusal(service)
+        assert len(Changelog(kafka, reference.output).read()) == 4
+
+        kafka.delete_topics(reference.output)
+        kafka.delete_topics(f"{name}.checkpoint")
+        service.start()
+        service.await_ready()
+        assert len(Changelog(kafka, reference.output).settle(reference.joined())) == 4
+
+
+def test_a_deleted_output_topic_is_refused(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    with Service(tmp_path, name, reference.sql) as service:
+        service.await_ready()
+        service.terminate()
+        kafka.delete_topics(reference.output)
+        assert "which this job has published to, is gone" in refusal(service)
+
+
+def test_a_new_prefix_still_fences_the_predecessor(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    topic = f"'{reference.output}'"
+    with Service(tmp_path, name, reference.sql) as old:
+        old.await_ready()
+        new = elsewhere(tmp_path, name, reference.sql.replace(topic, topic + ", 'sink.transactional-id-prefix' = 'a'"))
+        shutil.copytree(old.state, new.state)
+        with new:
+            new.await_ready()
+            rename(reference, "Igor")
+            assert old.process.wait(TIMEOUT_SECONDS) == 1
+            assert len(Changelog(kafka, reference.output).settle(reference.joined())) == 7
+
+
+def test_an_output_too_large_stops_the_job_until_the_topic_takes_it(kafka, name, tmp_path):
+    reference = loaded(kafka, name)
+    kafka.create_topics([reference.output], 1, {"max.message.bytes": "20000"})
+    for key in range(10, 2010):  # Far more than one batch of that size.
+        reference.put("domains", key, 2, f"domain {key * 7919 ** 9:x}")
+    reference.flush()
+    changelog = Changelog(kafka, reference.output)
+    with Service(tmp_path, name, reference.sql) as service:
+        service.await_ready()
+        changelog.settle(reference.joined())
+        reference.put("domains", 7, 3, "x" * 30000)
+        reference.flush()
+        assert service.process.wait(TIMEOUT_SECONDS) == 1
+        assert "domain_id=7 is too large" in service.output() and "takes 20000" in service.output()
+        assert changelog.read() == []
+
+        larger = ConfigResource("topic", reference.output, {"max.message.bytes": "100000"})
+        kafka.admin.alter_configs([larger])[larger].result()
+        service.start()
+        changelog.settle(reference.joined())
+        assert len(service.rows(VIEW, domain_id=7)) == 1
