@@ -72,7 +72,7 @@ static bool subscribe(request *r, errinfo *err)
     buf_add_text(&r->out, "retry: 1000\n\n");
     if (s->resuming && is_kept(r->site, s->last_seen.mark))
         return workers_run(r, LANE_BOUNDED, resume, err);
-    return workers_run(r, sends_rows(s) && !s->params.plan.narrowed ? LANE_BULK : LANE_BOUNDED, start_afresh, err);
+    return workers_run(r, sends_rows(s) && !s->params.plan.pinned ? LANE_BULK : LANE_BOUNDED, start_afresh, err);
 }
 
 bool serve_changes(request *r, errinfo *err)

@@ -118,7 +118,7 @@ static bool quick_page(request *r, errinfo *err)
 {
     const read_plan *p = &((const read_params *)r->work)->plan;
     if (p->sorts)
-        return workers_run(r, p->narrowed ? LANE_BOUNDED : LANE_BULK, long_page, err);
+        return workers_run(r, p->pinned ? LANE_BOUNDED : LANE_BULK, long_page, err);
     bool cut_short;
     return write_page(r, quick_allowance, &cut_short, err) &&
            (!cut_short || workers_run(r, LANE_BOUNDED, long_page, err));
@@ -126,7 +126,8 @@ static bool quick_page(request *r, errinfo *err)
 
 static bool start_export(request *r, errinfo *err)
 {
-    return workers_run(r, LANE_BULK, export_rows, err);
+    const read_params *params = r->work;
+    return workers_run(r, params->plan.pinned ? LANE_BOUNDED : LANE_BULK, export_rows, err);
 }
 
 static bool check_export(request *r, const read_params *params, errinfo *err)

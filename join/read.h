@@ -44,6 +44,7 @@ typedef struct {
     key_range *ranges;  /* In reading order; no two hold the same row. */
     size_t range_count;
     bool narrowed;   /* The filters bound the keys that are read. */
+    bool pinned;     /* They do so by equality, so the rows are likely to be few. */
     bool descending; /* The entry is read backwards. */
     bool sorts;      /* The entry does not give the order, so each page reads every match and keeps the first ones. */
 } read_plan;

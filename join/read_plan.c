@@ -255,6 +255,7 @@ void read_plan_choose(const read_query *query, arena *a, read_plan *out)
     }
     *out = (read_plan){.query = *query,
                        .entry = best.entry,
+                       .pinned = best.fixed_parts > 0,
                        .narrowed = best.fixed_parts > 0 || best.bounded,
                        .descending = best.gives_order && best.descending,
                        .sorts = !best.gives_order};

@@ -130,11 +130,11 @@ def test_any_read_equals_filtering_and_sorting_in_python(cli, join):
                           reverse=descending)
         if order:
             query["order"] = ",".join("-" * descending + column for column, descending in order)
-        exported = [json.loads(line) for line in service.get("/v1/views/v/rows", {**query, "format": "ndjson"}).body
-                    .splitlines()]
-        for found in exported, service.rows("v", {**query, "limit": rng.choice([3, 7, 100])}):
+        lines = service.get("/v1/views/v/rows", {**query, "format": "ndjson"}).body.splitlines()
+        for found in list(map(json.loads, lines)), service.rows("v", {**query, "limit": rng.choice([3, 7, 100])}):
             assert sorted(map(repr, found)) == sorted(map(repr, expected)), query
-            assert [[row[c] for c, _ in order] for row in found] == [[row[c] for c, _ in order] for row in expected], query
+            for column, _ in order:
+                assert [row[column] for row in found] == [row[column] for row in expected], query
 
 
 def test_long_keys_that_start_alike_are_found_once(cli):
@@ -154,7 +154,8 @@ def test_filters_compare_typed_values(cli):
                   {"ok": "TRUE", "small.lt": 1000}, {"seen.gt": "2020-07-17T18:00:22.4999"}, {"tags.null": "false"}]:
         assert ids(service.rows("v", query)) == [9007199254740993], query
     for name, text, words in [("price.gt", "1.005", "2 digits"), ("id", "1.5", "whole number"), ("tags", "1", "nested"),
-                              ("seen", "noon", "TIMESTAMP(3)"), ("id.prefix", "9", "strings"), ("order", "tags", "nested")]:
+                              ("seen", "noon", "TIMESTAMP(3)"), ("id.prefix", "9", "strings"),
+                              ("order", "tags", "nested")]:
         assert words in problem(service.get("/v1/views/v/rows", {name: text}), 400, name)
 
 

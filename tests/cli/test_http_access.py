@@ -59,9 +59,8 @@ def test_wrong_settings_are_refused_before_anything_starts(cli, flags, words):
 
 
 def test_a_port_in_use_is_explained(cli):
-    port = cli.start(shop(cli)).port
-    assert f"could not listen on 127.0.0.1:{port}" in cli.run("run", "job.sql", "--http", f"127.0.0.1:{port}",
-                                                               status=1).stderr
+    address = f"127.0.0.1:{cli.start(shop(cli)).port}"
+    assert f"could not listen on {address}" in cli.run("run", "job.sql", "--http", address, status=1).stderr
 
 
 def test_cors_is_off_unless_the_origin_is_listed(cli):

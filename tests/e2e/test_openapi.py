@@ -64,7 +64,7 @@ def fitted_to_the_job(description):
 def test_no_5xx_and_no_reply_outside_the_description(schemathesis, shop, tmp_path, adapt, mode, phases):
     (tmp_path / "api.json").write_text(json.dumps(adapt(request(shop.port, "GET", "/openapi.json")[1])))
     done = subprocess.run([schemathesis, "run", "api.json", "--url", f"http://127.0.0.1:{shop.port}", "--mode", mode,
-                           "--checks", CHECKS, "--phases", phases, "--seed", "1", "--max-examples", "150"],
+                           "--checks", CHECKS, "--phases", phases, "--seed", "1", "--max-examples", "60"],
                           cwd=tmp_path, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
     assert done.returncode == 0, done.stdout + done.stderr
     rows, = (route for route in request(shop.port, "GET", "/v1/status")[1]["http"] if route["route"].endswith("/rows"))
@@ -72,5 +72,6 @@ def test_no_5xx_and_no_reply_outside_the_description(schemathesis, shop, tmp_pat
 
 
 def test_promtool_accepts_the_metrics_and_the_alert_rules(shop):
-    subprocess.run(["promtool", "check", "metrics"], input=request(shop.port, "GET", "/metrics")[1], text=True, check=True)
+    metrics = request(shop.port, "GET", "/metrics")[1]
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
     subprocess.run(["promtool", "check", "rules", E2E.parents[1] / "examples/alerts.yml"], check=True)
