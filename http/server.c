@@ -328,7 +328,7 @@ http_server *http_server_start(const http_settings *settings, const char *job_na
     unsigned connections = connection_limit();
     shared->workers = workers_start();
     shared->waiting_room = waiting_room_start(shared);
-    shared->relay = relay_start(shared, connections / 2);
+    shared->relay = relay_start(shared, connections / 4 * 3);
     pthread_mutex_init(&server->lock, NULL);
     bell_init(&server->bell);
     CHECK(pthread_create(&server->watchman, NULL, watch_deadlines, server) == 0);
