@@ -114,7 +114,8 @@ bool reply_flush(request *r, errinfo *err)
         return false;
     r->out.len = 0;
     pthread_mutex_lock(&r->lock);
-    r->streaming = true;
+    if (!r->streaming) /* From then on, both threads read it without the lock. */
+        r->streaming = true;
     resume(r);
     pthread_mutex_unlock(&r->lock);
     return true;
