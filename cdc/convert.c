@@ -119,7 +119,7 @@ static bool add_item(converter *c, const json_value *item, const wire_type *wire
                      errinfo *err)
 {
     datum d = datum_of_json(item);
-    value v;
+    value v = NULL_VALUE;
     if (!convert(c, &d, wire, &f->type, a, &v, err))
         return false;
     if (v.tag == VALUE_NULL && f->not_null)

@@ -84,9 +84,10 @@ static void expect_rows(table *t, const char *expected)
             continue;
         json_scanner s = json_scan(slice_of(t->rows[i].row));
         json_value name, item;
-        for (json_enter(&s, '{'); json_next_member(&s, &name) && json_read(&s, &item);)
-            buf_printf(&text, "%.*s|", SLICE_ARG(item.text));
-        text.ptr[text.len - 1] = '\n';
+        json_enter(&s, '{');
+        for (const char *gap = ""; json_next_member(&s, &name) && json_read(&s, &item); gap = "|")
+            buf_printf(&text, "%s%.*s", gap, SLICE_ARG(item.text));
+        buf_add_char(&text, '\n');
     }
     assert_string_equal(t->error ? t->error : buf_text(&text), expected);
     buf_free(&text);
