@@ -52,6 +52,23 @@ static inline bool slice_equal(slice a, slice b)
     return a.len == b.len && slice_starts_with(a, b);
 }
 
+/* Loops that visit memory out of order load it this many turns ahead, and what leads to it a multiple of that. */
+#define PREFETCH_STEP ((size_t)12)
+
+static inline void prefetch(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile(""); /* Or GCC finds that a function which only prefetches does nothing, and drops its calls. */
+}
+
+static inline void prefetch_bytes(slice s)
+{
+    if (s.len) {
+        prefetch(s.ptr);
+        prefetch(s.ptr + SMALLER(s.len - 1, 64));
+    }
+}
+
 /* Byte order. Most slices compared are short keys, for which a loop beats a call to memcmp. */
 static inline int slice_compare(slice a, slice b)
 {

@@ -79,6 +79,10 @@ static void sort_from(keys k, ranked *items, ranked *spare, size_t count, size_t
     uint64_t varying = 0;
     bool longer = false, sorted = true;
     for (size_t i = 0; i < count; i++) {
+        if (i + 2 * PREFETCH_STEP < count) {
+            prefetch(k.items + items[i + 2 * PREFETCH_STEP].index * k.stride);
+            prefetch(key_at(k, items[i + PREFETCH_STEP].index).ptr);
+        }
         slice key = key_at(k, items[i].index);
         items[i].word = word_at(key, depth);
         varying |= items[i].word ^ items[0].word;

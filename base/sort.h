@@ -6,12 +6,14 @@
  * held in `work`. */
 const uint32_t *sort_by_key(const void *items, size_t stride, size_t count, buf *work);
 
-/* For a loop over `order` that is at `i`: starts loading the items and keys that it will reach shortly. */
+/* For a loop over `order` that is at `i`: starts loading the items that it will reach shortly, their keys, and what
+ * lies right after those. */
 static inline void sort_prefetch(const void *items, size_t stride, const uint32_t *order, size_t i, size_t count)
 {
-    enum { DISTANCE = 12 };
-    if (i + 2 * DISTANCE >= count)
+    if (i + 3 * PREFETCH_STEP >= count)
         return;
-    __builtin_prefetch((const char *)items + order[i + 2 * DISTANCE] * stride);
-    __builtin_prefetch(((const slice *)(const void *)((const char *)items + order[i + DISTANCE] * stride))->ptr);
+    prefetch_bytes((slice){(const char *)items + order[i + 3 * PREFETCH_STEP] * stride, stride});
+    const slice *key = (const void *)((const char *)items + order[i + 2 * PREFETCH_STEP] * stride);
+    prefetch(key->ptr);
+    prefetch(key->ptr + 64);
 }

@@ -7,6 +7,7 @@
 #include "base/sort.h"
 #include "join/toast.h"
 
+#define COPIED_ROW_BYTES_MAX 128
 #define NO_ORDER_REMEDY                                                                                              \
     "Key the topic by the table's primary key, or keep Debezium's \"source\" block in its records; then take a new " \
     "snapshot."
@@ -133,13 +134,16 @@ static bool fold_keys(folder *f, const arrival *arrivals, const uint32_t *order,
         history h = recall(f, key, stored, &grave);
         for (; i < count && slice_equal(arrivals[order[i]].key, key); i++) {
             sort_prefetch(arrivals, sizeof *arrivals, order, i, count);
-            if (i + 8 < count)
-                __builtin_prefetch(arrivals[order[i + 8]].change);
+            if (i + PREFETCH_STEP < count && arrivals[order[i + PREFETCH_STEP]].change)
+                prefetch_bytes((slice){(const char *)arrivals[order[i + PREFETCH_STEP]].change, sizeof(row_change)});
             if (arrivals[order[i]].change && !replay(f, &h, &arrivals[order[i]]))
                 return false;
         }
-        /* Later passes read the edits in order, so their keys should lie in that order too. */
-        conclude(f, &h, (tree_edit){.key = arena_copy(f->fold->arena, key), .old = stored}, grave, rows);
+        /* Later passes read the edits in order, so each one's key, old row and new row should lie side by side. */
+        tree_edit edit = {.key = arena_copy(f->fold->arena, key), .old = stored};
+        if (stored.ptr && stored.len <= COPIED_ROW_BYTES_MAX)
+            edit.old = arena_copy(f->fold->arena, stored);
+        conclude(f, &h, edit, grave, rows);
     }
     return true;
 }

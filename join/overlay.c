@@ -32,6 +32,8 @@ static void gallop(overlay *o, slice key)
             high = middle;
     }
     o->at = low;
+    if (low + PREFETCH_STEP < o->count)
+        prefetch_bytes(o->edits[low + PREFETCH_STEP].key);
 }
 
 tree_edit overlay_get(overlay *o, slice key)

@@ -14,6 +14,7 @@
 
 #define FIRST_ROUND_ROWS 2
 #define ROUND_GROWTH 8
+#define PREFETCHED_MEMBERS_MAX 4
 
 /* In which states a tuple goes on by itself, given those in which it has a match. */
 typedef enum { ALONE_NEVER, ALONE_IF_UNMATCHED, ALONE_IF_MATCHED, ALONE_UNLESS_ALWAYS_MATCHED } alone_rule;
@@ -130,6 +131,25 @@ void stages_free(walk *w)
 static tuple *member(const stage *s, const group *g, size_t i)
 {
     return (tuple *)(void *)(s->tuples.ptr + s->order[g->first + i] * s->walk->tuple_bytes);
+}
+
+/* The group leads to its tuples, and those to their rows: `distance` says how far along that chain to load. */
+void stage_prefetch(const stage *s, size_t number, prefetch_distance distance)
+{
+    if (!s || number >= BUF_COUNT(&s->groups, group))
+        return;
+    const group *g = &BUF_ITEMS(&s->groups, group)[number];
+    if (distance <= PREFETCH_ORDER) {
+        prefetch(distance == PREFETCH_GROUP ? (const void *)g : &s->order[g->first]);
+        return;
+    }
+    for (size_t i = 0; i < SMALLER(g->count, PREFETCHED_MEMBERS_MAX); i++) {
+        const tuple *t = member(s, g, i);
+        if (distance == PREFETCH_TUPLES)
+            prefetch_bytes((slice){(const char *)t, s->walk->tuple_bytes});
+        for (size_t leaf = 0; distance == PREFETCH_ROWS && leaf < s->walk->view->view->leaf_count; leaf++)
+            prefetch_bytes(t->rows[leaf]);
+    }
 }
 
 /* Sends `s->out` on. */
@@ -293,6 +313,12 @@ static bool look_up_groups(stage *s, trail *path)
         open = false;
         for (uint32_t i = 0; i < count; i++) {
             group *g = &groups[i];
+            if (i + PREFETCH_STEP < count)
+                prefetch_bytes(groups[i + PREFETCH_STEP].key);
+            if (!s->probe->index) {
+                stage_prefetch(s, i + 2 * PREFETCH_STEP, PREFETCH_TUPLES);
+                stage_prefetch(s, i + PREFETCH_STEP, PREFETCH_ROWS);
+            }
             if (is_settled(s, g))
                 continue;
             if (!(s->probe->index ? look_up_index(s, g, i, path, rows) : look_up_key(s, g, i, path)))

@@ -14,7 +14,7 @@ struct inlet {
     inlet *older;
     size_t leaf;
     bool changes_only;
-    stage *first;
+    stage *first, *asker;
     overlay rows;
     buf wanted, sort_work; /* Keys whose rows are yet to be read. */
     tuple *out;
@@ -27,6 +27,8 @@ MUST_USE bool inlet_take(inlet *in, const tree_edit *row, uint32_t group, state_
 
 stage *stages_new(walk *w, route r, stage *asker);
 MUST_USE bool stage_push(stage *s, const tuple *t);
+typedef enum { PREFETCH_GROUP, PREFETCH_ORDER, PREFETCH_TUPLES, PREFETCH_ROWS } prefetch_distance;
+void stage_prefetch(const stage *s, size_t group, prefetch_distance distance); /* `s` may be NULL. */
 MUST_USE bool stages_flush(stage *first);
 void stages_free(walk *w);
 

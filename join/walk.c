@@ -21,6 +21,7 @@ inlet *inlet_new(walk *w, route r, stage *asker)
                   .leaf = r.leaf,
                   .changes_only = w->deltas && !asker,
                   .first = stages_new(w, r, asker),
+                  .asker = asker,
                   .rows = overlay_new(w->snap, t->rows, w->deltas ? &w->deltas[t->number].rows : NULL),
                   .out = tuple_new(w)};
     w->inlets = in;
@@ -104,6 +105,8 @@ static bool read_wanted(inlet *in)
     in->wanted.len = 0;
     for (size_t i = 0; i < count; i++) {
         sort_prefetch(wanted, sizeof *wanted, order, i, count);
+        for (prefetch_distance d = PREFETCH_GROUP; d <= PREFETCH_ROWS && i + 2 * PREFETCH_STEP < count; d++)
+            stage_prefetch(in->asker, wanted[order[i + (4 - d) * PREFETCH_STEP / 2]].group, d);
         const wanted_row *next = &wanted[order[i]];
         tree_edit row = overlay_get(&in->rows, next->key);
         if (!inlet_take(in, &row, next->group, next->states))

@@ -3,10 +3,15 @@
 
 #include "state/internal.h"
 
+#define PAGE_BYTES 4096
+#define DENSE_VISITS 3
+
 typedef struct {
     MDB_cursor *mdb; /* NULL if the level is empty. */
     bool valid;
     tree_entry at;
+    uintptr_t page;
+    size_t page_visits;
 } level;
 
 struct cursor {
@@ -48,17 +53,34 @@ void cursors_close(snapshot *snap)
     snap->cursors = NULL;
 }
 
+/* A search within a cold page is a chain of cache misses. If the last page was searched again and again, this one
+ * probably will be too, and loading all of it at once is cheaper. */
+static void note_page(level *l)
+{
+    uintptr_t page = (uintptr_t)l->at.key.ptr & ~(uintptr_t)(PAGE_BYTES - 1);
+    if (page == l->page) {
+        l->page_visits++;
+        return;
+    }
+    for (size_t line = 0; l->page_visits >= DENSE_VISITS && line < PAGE_BYTES; line += 64)
+        prefetch((const char *)page + line);
+    l->page = page;
+    l->page_visits = 1;
+}
+
 static bool move(cursor *c, level *l, slice key, MDB_cursor_op op)
 {
     MDB_val found_key = to_mdb(key), found = {0};
     l->valid = l->mdb && succeeded(c->snap, mdb_cursor_get(l->mdb, &found_key, &found, op));
     l->at = (tree_entry){from_mdb(found_key), from_mdb(found)};
+    if (l->valid)
+        note_page(l);
     return l->valid;
 }
 
 slice cursor_get(cursor *c, slice key)
 {
-    if (move(c, &c->recent, key, MDB_SET_KEY))
+    if (move(c, &c->recent, key, MDB_SET_RANGE) && slice_equal(c->recent.at.key, key))
         return c->recent.at.value.len ? c->recent.at.value : NO_SLICE;
     return move(c, &c->main, key, MDB_SET_KEY) ? c->main.at.value : NO_SLICE;
 }

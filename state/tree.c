@@ -13,6 +13,20 @@
 #define DETOUR_COST 2.0 /* The detour must save more than it seems to: each edit is written twice, and read twice. */
 #define DRAIN_ENTRIES_MIN 256
 
+/* LMDB's own order, without a call to memcmp for each short key. */
+static int compare_keys(const MDB_val *a, const MDB_val *b)
+{
+    return slice_compare(from_mdb(*a), from_mdb(*b));
+}
+
+static void open_level(txn *t, char sign, const char *name, MDB_dbi *database)
+{
+    snapshot *writes = &t->reader;
+    const char *full_name = arena_printf(&writes->state->arena, "%c%s", sign, name);
+    if (succeeded(writes, mdb_dbi_open(writes->mdb, full_name, MDB_CREATE, database)))
+        succeeded(writes, mdb_set_compare(writes->mdb, *database, compare_keys));
+}
+
 const tree *tree_open(txn *t, const char *name)
 {
     state *s = t->reader.state;
@@ -25,8 +39,8 @@ const tree *tree_open(txn *t, const char *name)
     }
     tree *tr = &s->trees[s->tree_count++];
     tr->name = arena_text(&s->arena, slice_of(name));
-    succeeded(&t->reader, mdb_dbi_open(t->reader.mdb, arena_printf(&s->arena, "=%s", name), MDB_CREATE, &tr->main));
-    succeeded(&t->reader, mdb_dbi_open(t->reader.mdb, arena_printf(&s->arena, "+%s", name), MDB_CREATE, &tr->recent));
+    open_level(t, '=', name, &tr->main);
+    open_level(t, '+', name, &tr->recent);
     return tr;
 }
 
@@ -183,8 +197,10 @@ void tree_write(txn *t, const tree *tr, const tree_edit *edits, size_t count)
     writer w;
     if (!writer_open(t, direct ? tr->main : tr->recent, &w))
         return;
-    for (size_t i = 0; i < count && !w.writes->failure; i++)
+    for (size_t i = 0; i < count && !w.writes->failure; i++) {
+        prefetch_bytes(edits[SMALLER(i + PREFETCH_STEP, count - 1)].key);
         writer_put(&w, edits[i].key, edits[i].value.ptr || direct ? edits[i].value : SLICE(""));
+    }
     mdb_cursor_close(w.mdb);
 }
 
