@@ -11,7 +11,7 @@ JOBS := -j$(shell nproc)
 LIBRARIES := rdkafka lmdb libmicrohttpd libcjson libcurl libedit gmp libpcre2-8 libutf8proc libxxhash nettle
 TEST_LIBRARIES := cmocka sqlite3
 BUILD_PACKAGES := $(shell cat packaging/build-packages)
-TEST_PACKAGES := libcmocka-dev libsqlite3-dev python3-pytest python3-confluent-kafka
+TEST_PACKAGES := libcmocka-dev libsqlite3-dev python3-pytest python3-confluent-kafka openssl dpkg-dev
 LINT_PACKAGES := clang-format clang-tidy shellcheck flake8
 
 OPTIMIZE := -O2 -flto=auto -D_FORTIFY_SOURCE=2

@@ -57,11 +57,18 @@ void error_set_remedy(errinfo *err, const char *format, ...)
     memcpy(err->remedy, remedy, sizeof remedy);
 }
 
+/* A byte-order mark takes no column. */
+static size_t text_start(place at)
+{
+    slice mark = SLICE("\xEF\xBB\xBF");
+    return slice_starts_with(at.file->text, mark) ? mark.len : 0;
+}
+
 void place_position(place at, size_t *line, size_t *column)
 {
     slice text = at.file->text;
     *line = *column = 1;
-    for (size_t i = 0; i < at.offset && i < text.len; i++) {
+    for (size_t i = text_start(at); i < at.offset && i < text.len; i++) {
         bool lone_return = text.ptr[i] == '\r' && (i + 1 == text.len || text.ptr[i + 1] != '\n');
         if (text.ptr[i] == '\n' || lone_return) {
             ++*line;
@@ -108,7 +115,7 @@ static void quote_line(place at, buf *out)
 
     const char *original = at.file->text.ptr;
     size_t offset = SMALLER(at.offset, copy.len), start = offset, end = offset;
-    while (start > 0 && !strchr("\r\n", original[start - 1]) &&
+    while (start > text_start(at) && !strchr("\r\n", original[start - 1]) &&
            (offset - start < QUOTED_BYTES_BEFORE || is_continuation(original[start])))
         start--;
     while (end < copy.len && !strchr("\r\n", original[end]) &&
