@@ -22,7 +22,7 @@ static const char job_text[] = "CREATE TABLE t (id INT, generation INT, padding 
 
 typedef struct {
     const char *path;
-    size_t rows; /* In each answer; 0 for a request that only the stop answers. */
+    size_t rows; /* In each answer; 0 for a request that waits in vain. */
     bool subscribes;
     uint16_t port;
     pthread_t thread;
@@ -33,13 +33,19 @@ typedef struct {
 
 static atomic_bool stopping;
 
+/* Sanitizers check all that memmem is given on each call, so it gets a few rows at a time. */
+static const char *find_near(slice text, slice wanted)
+{
+    return memmem(text.ptr, SMALLER(text.len, 2 * PADDING_BYTES), wanted.ptr, wanted.len);
+}
+
 /* An answer is a reply, or a subscription's events up to a commit. */
 static void check_answer(client *c, slice text)
 {
     const slice member = SLICE("\"generation\":");
     size_t rows = 0;
     long first = -1;
-    for (const char *at; (at = memmem(text.ptr, text.len, member.ptr, member.len)); rows++) {
+    for (const char *at; (at = find_near(text, member)); rows++) {
         text = slice_from(text, (size_t)(at - text.ptr) + member.len);
         long generation = strtol(text.ptr, NULL, 10);
         first = rows ? first : generation;
@@ -83,7 +89,7 @@ static void *keep_asking(void *context)
         check_answer(c, buf_slice(&c->text));
         c->text.len = 0;
     }
-    c->faults += !stopping;
+    c->faults += c->rows && !stopping;
     curl_easy_cleanup(curl);
     buf_free(&c->text);
     return NULL;
