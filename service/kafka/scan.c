@@ -48,7 +48,7 @@ bool kafka_scan_take_topics(kafka_scan *scan, options *o, errinfo *err)
         ARENA_PUSH(o->arena, scan->topics, scan->topic_count) = name;
     }
     return (valid && scan->topic_count > 0) ||
-           fail_at(err, list->value_at, KAFKA_TOPIC_RULE " Put semicolons between several.",
+           fail_at(err, options_take(o, "", "topic")->value_at, KAFKA_TOPIC_RULE " Put semicolons between several.",
                    "this is not a topic's name");
 }
 

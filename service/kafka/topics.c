@@ -21,8 +21,7 @@ bool kafka_topic_name_is_valid(const char *name)
 static rd_kafka_resp_err_t ask_metadata(kafka_client *c, const char *topic, const rd_kafka_metadata_t **metadata)
 {
     rd_kafka_topic_t *only = topic ? rd_kafka_topic_new(c->handle, topic, NULL) : NULL;
-    if (topic && !only)
-        return rd_kafka_last_error();
+    CHECK(only || !topic); /* Names are validated, and nothing else can fail. */
     rd_kafka_resp_err_t code = rd_kafka_metadata(c->handle, !topic, only, metadata, c->timeout_ms);
     if (only)
         rd_kafka_topic_destroy(only);
