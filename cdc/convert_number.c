@@ -136,6 +136,15 @@ static bool from_bits(const converter *c, const datum *d, const wire_type *wire,
     return from_unscaled(&(datum){.kind = DATUM_BYTES, .text = {reversed, bits.len + 1}}, 0, t, a, out, err);
 }
 
+/* Any four letters are base64. These are likelier a word in the wrong column than a decimal. */
+static bool spells_word(slice text)
+{
+    size_t lower = 0;
+    while (lower < text.len && text.ptr[lower] >= 'a' && text.ptr[lower] <= 'z')
+        lower++;
+    return lower == text.len || (text.len == 4 && memmem("NULL Null NONE None TRUE True", 29, text.ptr, text.len));
+}
+
 /* With no schema, the declared scale is the only one there is. */
 static bool from_untyped_string(const converter *c, const datum *d, const type *t, arena *a, value *out, errinfo *err)
 {
@@ -151,7 +160,14 @@ static bool from_untyped_string(const converter *c, const datum *d, const type *
                                  c->prefix),
                     "\"%.*s\" could be a plain number or a base64 decimal, and the record has no schema",
                     SLICE_ARG(text));
-    if (c->decimals == DECIMALS_BASE64 ? base64 : c->decimals == DECIMALS_UNKNOWN && base64) {
+    if (c->decimals == DECIMALS_UNKNOWN && base64 && spells_word(text))
+        return fail(err, ERR_INPUT,
+                    arena_printf(a,
+                                 "Declare the column as STRING, or if it does hold base64 decimals, set "
+                                 "'%sdecimal-encoding' = 'base64'.",
+                                 c->prefix),
+                    "\"%.*s\" looks like a word, not a number", (int)SMALLER(text.len, 60), text.ptr);
+    if (c->decimals != DECIMALS_STRING && base64) {
         if (from_unscaled(d, t->scale, t, a, out, err))
             return true;
         return fail_within(err, "the base64 decimal \"%.*s\"", (int)SMALLER(text.len, 60), text.ptr);
