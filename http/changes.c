@@ -62,6 +62,16 @@ static bool is_kept(const site *s, outbox_mark mark)
     return kept;
 }
 
+/* An edit or a repair changes a view's rows without a trace in its changes. */
+static bool is_in_history(const request *r, outbox_mark mark)
+{
+    errinfo ignored;
+    snapshot *snap = snapshot_open(r->site->state, &ignored);
+    bool inside = snap && mark.position > (uint64_t)snapshot_counter(snap, r->view->plan->history_counter);
+    snapshot_close(snap);
+    return inside;
+}
+
 static bool subscribe(request *r, errinfo *err)
 {
     subscription *s = r->work;
@@ -70,7 +80,7 @@ static bool subscribe(request *r, errinfo *err)
     r->content_type = "text/event-stream";
     reply_header(r, "X-Accel-Buffering", "no"); /* Or nginx holds the events back. */
     buf_add_text(&r->out, "retry: 1000\n\n");
-    if (s->resuming && is_kept(r->site, s->last_seen.mark))
+    if (s->resuming && is_kept(r->site, s->last_seen.mark) && is_in_history(r, s->last_seen.mark))
         return workers_run(r, LANE_BOUNDED, resume, err);
     return workers_run(r, sends_rows(s) && !s->params.plan.pinned ? LANE_BULK : LANE_BOUNDED, start_afresh, err);
 }

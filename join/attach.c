@@ -1,127 +1,260 @@
-/* join/attach.c: the state's record of its job, and the trees that the job needs.
- *
- * The fact "job" is a row of pairs: "table NAME" or "view NAME", and its canonical definition. It holds no option
- * that could be a secret. */
+/* join/attach.c: bringing a state's trees and facts in line with a job. */
 #include "join/attach.h"
-
-#include <strings.h>
 
 #include "base/log.h"
 #include "join/index.h"
+#include "join/toast.h"
 
-static void write_identity(const table *t, buf *out)
-{
-    static const char *const names[] = {"topic", "topic-pattern", "path"};
-    for (size_t n = 0; t->options && n < COUNT_OF(names); n++)
-        for (size_t i = 0; i < t->options->count; i++)
-            if (strcasecmp(t->options->items[i].name, names[n]) == 0)
-                buf_printf(out, " %s %s", names[n], t->options->items[i].value);
-}
+#define REWRITE_BYTES (8 * MIB)
 
-static void add_definition(buf *record, const char *kind, const char *name, buf *definition)
-{
-    buf title = {0};
-    buf_printf(&title, "%s %s", kind, name);
-    row_add_bytes(record, buf_slice(&title));
-    row_add_bytes(record, buf_slice(definition));
-    definition->len = 0;
-    buf_free(&title);
-}
+typedef struct {
+    const job_edit *edit;
+    state *state;
+    txn *txn;
+    arena scratch;
+    errinfo *err;
+} attacher;
 
-static void describe_job(const job *j, buf *record)
+static void forget_inputs(attacher *x, const char *table_name)
 {
-    buf definition = {0};
-    for (size_t i = 0; i < j->table_count; i++) {
-        const table *t = j->tables[i];
-        schema_write_definition(&t->schema, &definition);
-        write_identity(t, &definition);
-        add_definition(record, "table", t->schema.name, &definition);
+    input *list;
+    size_t count;
+    snapshot_inputs(txn_reader(x->txn), &x->scratch, &list, &count);
+    for (size_t i = 0; i < count; i++) {
+        input unread = {.table = table_name, .topic = list[i].topic, .partition = list[i].partition, .next_offset = -1};
+        if (strcmp(list[i].table, table_name) == 0)
+            txn_set_input(x->txn, (uint32_t)i, &unread);
     }
-    for (size_t i = 0; i < j->view_count; i++) {
-        view_write_definition(&j->views[i], &definition);
-        add_definition(record, "view", j->views[i].schema.name, &definition);
-    }
-    buf_free(&definition);
 }
 
-static slice find_definition(slice record, slice title)
+static void forget_rows(attacher *x, const table_plan *t)
 {
-    while (record.len) {
-        slice name = row_next_optional(&record), definition = row_next_optional(&record);
-        if (slice_equal(name, title))
-            return definition;
-    }
-    return NO_SLICE;
+    const char *facts[] = {t->row_counter, t->held_counter, t->truncate_fact};
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        txn_set_fact(x->txn, facts[i], NO_SLICE);
 }
 
-/* Fails for the first thing in `record` that `other` lacks or defines differently. */
-static bool all_within(slice record, slice other, const char *if_missing, const state *s, errinfo *err)
+static void empty_table(attacher *x, const table_plan *t)
 {
-    while (record.len) {
-        slice title = row_next_optional(&record), definition = row_next_optional(&record);
-        slice twin = find_definition(other, title);
-        if (!slice_equal(twin, definition))
-            return fail(err, ERR_FATAL,
-                        "Undo the edit; or run the edited job under a new --name, with a new state directory and "
-                        "output topic.",
-                        "the state in \"%s\" belongs to another version of this job: %.*s %s", state_dir(s),
-                        SLICE_ARG(title), twin.ptr ? "has changed" : if_missing);
-    }
-    return true;
+    const tree *trees[] = {t->rows, t->graves, t->handover, t->held};
+    for (size_t i = 0; i < COUNT_OF(trees); i++)
+        txn_clear_tree(x->txn, trees[i]);
+    forget_rows(x, t);
+    forget_inputs(x, t->table->schema.name);
 }
 
-static bool match_job(const job *j, const state *s, txn *t, errinfo *err)
-{
-    buf record = {0};
-    describe_job(j, &record);
-    slice stored = snapshot_fact(txn_reader(t), "job");
-    bool ok = !stored.ptr || (all_within(buf_slice(&record), stored, "is new", s, err) &&
-                              all_within(stored, buf_slice(&record), "is gone", s, err));
-    if (!stored.ptr)
-        txn_set_fact(t, "job", buf_slice(&record));
-    buf_free(&record);
-    return ok;
-}
+typedef struct {
+    const size_t *columns;
+    size_t count;
+    buf fields, borrowed;
+} narrowing;
 
-static bool attach_table(table_plan *tp, arena *a, const state *s, txn *t, errinfo *err)
+static void narrow_row(narrowing *n, slice stored, buf *out)
 {
-    const char *name = tp->table->schema.name;
-    tp->rows = tree_open(t, plan_fact_name(a, "rows", name));
-    tp->graves = tree_open(t, plan_fact_name(a, "graves", name));
-    tp->handover = tree_open(t, plan_fact_name(a, "handover", name));
-    tp->held = tree_open(t, plan_fact_name(a, "held", name));
-    for (size_t i = 0; i < tp->index_count; i++) {
-        index_plan *index = tp->indexes[i];
-        const char *tree_name = plan_fact_name(a, "index", index->definition);
-        bool built = tree_exists(t, tree_name) || snapshot_counter(txn_reader(t), tp->row_counter) == 0;
-        index->tree = tree_open(t, tree_name);
-        if (built)
-            continue;
-        log_info("building the %s from the stored rows", index->name);
-        if (!index_build(tp, index, txn_reader(t), t, state_dir(s), err))
-            return false;
-    }
-    return true;
-}
-
-bool plan_attach(plan *p, state *s, errinfo *err)
-{
-    txn *t = state_begin(s, err);
-    if (!t)
-        return false;
-    bool ok = match_job(p->job, s, t, err);
-    for (size_t i = 0; ok && i < p->job->table_count; i++)
-        ok = !p->tables[i].table->stored || attach_table(&p->tables[i], &p->arena, s, t, err);
-    if (!ok) {
-        state_abort(t);
-        return false;
-    }
-    for (view_plan *v = p->views; v < p->views + p->job->view_count; v++) {
-        if (v->view->checked_key_count) {
-            v->owners = tree_open(t, plan_fact_name(&p->arena, "owners", v->view->schema.name));
-            v->rivals = tree_open(t, plan_fact_name(&p->arena, "rivals", v->view->schema.name));
+    stored_row row = stored_read(stored);
+    n->fields.len = n->borrowed.len = 0;
+    for (size_t i = 0; i < n->count; i++) {
+        size_t from = n->columns[i];
+        buf_add(&n->fields, row_get_field(row.fields, from));
+        if (from / 8 < row.borrowed.len && (uint8_t)row.borrowed.ptr[from / 8] >> from % 8 & 1) {
+            while (n->borrowed.len <= i / 8)
+                buf_add_char(&n->borrowed, 0);
+            n->borrowed.ptr[i / 8] |= (char)(1 << i % 8);
         }
     }
-    tree_drop_unopened(t);
-    return state_commit(t, err);
+    row.fields = buf_slice(&n->fields);
+    row.borrowed = buf_slice(&n->borrowed);
+    row.incomplete = fields_lack(row.fields, NULL);
+    row.link = row.incomplete ? row.link : 0;
+    stored_write(&row, out);
+}
+
+/* The halves of key changes that wait in the handover tree (join/toast.c): those under a 'b' hold a stored row. */
+static void narrow_bequests(attacher *x, const table_plan *t, narrowing *n)
+{
+    cursor *walk = cursor_open(txn_reader(x->txn), t->handover);
+    buf key = {0}, stored = {0}, bequest = {0};
+    buf_add_char(&key, 'b');
+    for (tree_entry found; cursor_seek(walk, buf_slice(&key), &found) && found.key.ptr[0] == 'b';) {
+        key.len = stored.len = bequest.len = 0;
+        buf_add(&key, found.key);
+        buf_add(&bequest, row_next_field(&found.value));
+        narrow_row(n, row_next(&found.value).s, &stored);
+        row_add_bytes(&bequest, buf_slice(&stored));
+        tree_put(x->txn, t->handover, buf_slice(&key), buf_slice(&bequest));
+        buf_add_char(&key, 0);
+    }
+    buf_free(&key);
+    buf_free(&stored);
+    buf_free(&bequest);
+}
+
+/* Copies the next rows from the key `from` on, which it moves past them; they outlast the writes that follow. */
+static void take_rows(attacher *x, cursor *rows, narrowing *n, buf *from, buf *edits)
+{
+    buf narrowed = {0};
+    tree_entry row;
+    edits->len = 0;
+    arena_reset(&x->scratch);
+    for (bool more = cursor_seek(rows, buf_slice(from), &row); more && x->scratch.bytes < REWRITE_BYTES;
+         more = cursor_step(rows, &row)) {
+        narrowed.len = from->len = 0;
+        if (n->columns)
+            narrow_row(n, row.value, &narrowed);
+        BUF_PUSH(edits, tree_edit) =
+            (tree_edit){.key = arena_copy(&x->scratch, row.key),
+                        .value = arena_copy(&x->scratch, n->columns ? buf_slice(&narrowed) : row.value)};
+        buf_add(from, row.key);
+        buf_add_char(from, 0);
+    }
+    buf_free(&narrowed);
+}
+
+/* Counts the rows and finds those that are held back; with `columns`, it narrows them first. */
+static void review_rows(attacher *x, const table_plan *t, const size_t *columns)
+{
+    narrowing n = {.columns = columns, .count = t->table->schema.field_count};
+    fold f = {.table = t, .txn = x->txn, .arena = &x->scratch, .err = x->err};
+    cursor *rows = cursor_open(txn_reader(x->txn), t->rows);
+    buf from = {0}, edits = {0};
+    int64_t total = 0;
+    txn_clear_tree(x->txn, t->held);
+    txn_set_counter(x->txn, t->held_counter, 0);
+    for (take_rows(x, rows, &n, &from, &edits); edits.len; take_rows(x, rows, &n, &from, &edits)) {
+        size_t count = BUF_COUNT(&edits, tree_edit);
+        total += (int64_t)count;
+        toast_track_held(&f, BUF_ITEMS(&edits, tree_edit), count);
+        if (columns)
+            tree_write(x->txn, t->rows, BUF_ITEMS(&edits, tree_edit), count);
+    }
+    txn_set_counter(x->txn, t->row_counter, total);
+    if (columns)
+        narrow_bequests(x, t, &n);
+    buf_free(&from);
+    buf_free(&edits);
+    buf_free(&n.fields);
+    buf_free(&n.borrowed);
+}
+
+static const tree *open_named(txn *t, arena *a, const char *kind, const char *subject)
+{
+    return tree_open(t, plan_fact_name(a, kind, subject));
+}
+
+static void open_table(table_plan *t, txn *writes, arena *a)
+{
+    const char *name = t->table->schema.name;
+    t->rows = open_named(writes, a, "rows", name);
+    t->graves = open_named(writes, a, "graves", name);
+    t->handover = open_named(writes, a, "handover", name);
+    t->held = open_named(writes, a, "held", name);
+}
+
+static void open_view(view_plan *v, txn *writes, arena *a)
+{
+    if (v->checked) {
+        v->owners = open_named(writes, a, "owners", v->view->schema.name);
+        v->rivals = open_named(writes, a, "rivals", v->view->schema.name);
+    }
+}
+
+bool plan_open_trees(plan *p, state *s, errinfo *err)
+{
+    txn *writes = state_begin(s, err);
+    if (!writes)
+        return false;
+    for (table_plan *t = p->tables; t < p->tables + p->job->table_count; t++) {
+        if (t->table->stored)
+            open_table(t, writes, &p->arena);
+        for (size_t i = 0; t->table->stored && i < t->index_count; i++)
+            t->indexes[i]->tree = open_named(writes, &p->arena, "index", t->indexes[i]->definition);
+    }
+    for (size_t i = 0; i < p->job->view_count; i++)
+        open_view(&p->views[i], writes, &p->arena);
+    return state_commit(writes, err);
+}
+
+static bool attach_index(attacher *x, const table_plan *t, index_plan *index, bool stale)
+{
+    const char *name = plan_fact_name(&x->scratch, "index", index->definition);
+    bool built = !stale && tree_exists(x->txn, name);
+    index->tree = tree_open(x->txn, name);
+    if (built)
+        return true;
+    txn_clear_tree(x->txn, index->tree);
+    if (snapshot_counter(txn_reader(x->txn), t->row_counter) == 0)
+        return true;
+    log_info("building the %s from the stored rows", index->name);
+    return index_build(t, index, txn_reader(x->txn), x->txn, state_dir(x->state), x->err);
+}
+
+static bool attach_table(attacher *x, table_plan *t)
+{
+    if (!t->table->stored) {
+        forget_rows(x, t);
+        return true;
+    }
+    const table_edit *e = &x->edit->tables[t->number];
+    open_table(t, x->txn, &x->scratch);
+    if (e->step == TABLE_NEW || e->step == TABLE_REREAD)
+        empty_table(x, t);
+    else if (e->recount)
+        review_rows(x, t, e->columns);
+    for (size_t i = 0; i < t->index_count; i++)
+        if (!attach_index(x, t, t->indexes[i], e->step != TABLE_KEPT || x->edit->repair))
+            return false;
+    return true;
+}
+
+static void attach_view(attacher *x, view_plan *v, view_step how)
+{
+    open_view(v, x->txn, &x->scratch);
+    if (how != VIEW_KEPT)
+        txn_set_counter(x->txn, v->history_counter, (int64_t)snapshot_head(txn_reader(x->txn))->outbox.position);
+    if (how < VIEW_WHOLE)
+        return;
+    txn_set_counter(x->txn, v->pending_counter, 1);
+    txn_set_counter(x->txn, v->row_counter, 0);
+    if (v->checked) {
+        txn_clear_tree(x->txn, v->owners);
+        txn_clear_tree(x->txn, v->rivals);
+    }
+    /* A repair does not know what shape the destination has, and takes it for the present one. */
+    if (how == VIEW_DIFFERENCE)
+        edit_note_published(v, x->txn);
+}
+
+static bool attach_views(attacher *x)
+{
+    const plan *p = x->edit->plan;
+    bool pending = false, changed = false;
+    for (size_t i = 0; i < p->job->view_count; i++) {
+        view_step how = x->edit->views[i];
+        attach_view(x, &p->views[i], how);
+        pending |= how >= VIEW_WHOLE;
+        changed |= how != VIEW_KEPT;
+    }
+    txn_set_loaded(x->txn, !pending);
+    /* The outbox must move, or a point from before the edit could not be told from one after it. */
+    return !changed ||
+           outbox_append(txn_outbox(x->txn), STREAM_HISTORY, &(view_change){.version = txn_version(x->txn)}, x->err);
+}
+
+bool plan_attach(const job_edit *edit, state *s, errinfo *err)
+{
+    attacher x = {.edit = edit, .state = s, .txn = state_begin(s, err), .err = err};
+    if (!x.txn)
+        return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < edit->plan->job->table_count; i++)
+        ok = attach_table(&x, &edit->plan->tables[i]);
+    ok = ok && attach_views(&x);
+    arena_free(&x.scratch);
+    if (!ok) {
+        state_abort(x.txn);
+        return false;
+    }
+    txn_set_fact(x.txn, "job", edit->record);
+    tree_drop_unopened(x.txn);
+    return state_commit(x.txn, err) && (!edit->drained || edit_note_drained(s, err));
 }

@@ -1,7 +1,10 @@
 /* join/attach.h: binding a plan to a state. */
 #pragma once
-#include "join/plan.h"
+#include "join/edit.h"
 
-/* Refuses a state that another job wrote. Opens the plan's trees, builds the indexes that are new and drops those
- * that nothing uses. */
-MUST_USE bool plan_attach(plan *p, state *s, errinfo *err);
+/* Carries the edit out in one commit: opens the plan's trees, empties or rewrites tables, builds the indexes that are
+ * new, makes views pending, and drops what nothing uses. */
+MUST_USE bool plan_attach(const job_edit *edit, state *s, errinfo *err);
+
+/* For a plan that the state is in line with already: opens its trees, and writes nothing else. */
+MUST_USE bool plan_open_trees(plan *p, state *s, errinfo *err);

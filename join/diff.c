@@ -4,6 +4,7 @@
 #include "base/key.h"
 #include "base/text.h"
 #include "join/claims.h"
+#include "join/edit.h"
 #include "join/scan.h"
 #include "join/walk.h"
 
@@ -17,8 +18,10 @@ typedef struct {
 bool diff_publish(diff *d, uint32_t stream, slice before, slice after)
 {
     const view_plan *v = d->view;
+    if (d->comparison)
+        return stream != v->sink_stream || comparison_add_row(d->comparison, after);
     view_change change = {before, after, txn_version(d->txn)};
-    if (stream == v->sink_stream && v->view->sink && !d->guard.admit(d->guard.context, v, &change, d->err)) {
+    if (stream == v->sink_stream && v->view->sink && !d->sinks.admit(d->sinks.context, v, &change, d->err)) {
         buf key = {0};
         text_write_key(&v->view->schema, after.ptr ? after : before, &key);
         error_locate(d->err, "view %s, row %s", v->view->schema.name, buf_text(&key));
@@ -33,8 +36,7 @@ static bool take_change(differ *x, slice key, slice before, slice after)
     diff *d = x->diff;
     d->changes++;
     x->added += !before.ptr - !after.ptr;
-    return diff_publish(d, d->view->stream, before, after) &&
-           (!d->view->view->checked_key_count || claims_add(d, key, before, after));
+    return diff_publish(d, d->view->stream, before, after) && (!d->view->checked || claims_add(d, key, before, after));
 }
 
 /* Sorted as: the view's key, and then a byte for the state followed by the row. */
@@ -100,10 +102,9 @@ static bool net_tuples(differ *x)
 static bool finish(differ *x, bool ok)
 {
     diff *d = x->diff;
-    ok = ok && (!d->view->view->checked_key_count || claims_settle(d));
+    ok = ok && (!d->view->checked || claims_settle(d));
     if (!d->view->view->stream)
         txn_add_to_counter(d->txn, d->view->row_counter, x->added);
-    spill_reset(d->tuples);
     spill_reset(d->claims);
     buf_free(&x->row);
     buf_free(&x->key);
@@ -116,7 +117,9 @@ bool diff_batch(diff *d, const table_delta *deltas)
     bool ok = true;
     for (size_t leaf = 0; ok && leaf < d->view->view->leaf_count; leaf++)
         ok = walk_leaf(&x, leaf, deltas);
-    return finish(&x, ok && spill_sort(d->tuples, d->err) && net_tuples(&x));
+    ok = finish(&x, ok && spill_sort(d->tuples, d->err) && net_tuples(&x));
+    spill_reset(d->tuples);
+    return ok;
 }
 
 static scan_verdict take_row(void *context, slice row, errinfo *err)
@@ -124,18 +127,62 @@ static scan_verdict take_row(void *context, slice row, errinfo *err)
     (void)err;
     differ *x = context;
     const view *v = x->diff->view->view;
-    if (!v->sink) { /* Subscribers start after the first load, so nobody would read it. */
+    if (!v->sink) { /* Subscribers start once it is settled, so nobody would read it. */
         x->added++;
         return SCAN_MORE;
     }
     x->key.len = 0;
-    if (v->checked_key_count)
+    if (x->diff->view->checked)
         key_of_row(&v->schema, row, &x->key);
     return take_change(x, buf_slice(&x->key), NO_SLICE, row) ? SCAN_MORE : SCAN_FAIL;
 }
 
-bool diff_everything(diff *d)
+static bool take_every_row(diff *d)
 {
     differ x = {.diff = d};
     return finish(&x, scan_view(d->view, d->before, &(scan_request){0}, take_row, &x, NULL, d->err));
+}
+
+static bool publish_difference(void *context, slice before, slice after)
+{
+    diff *d = context;
+    return diff_publish(d, d->view->sink_stream, before, after);
+}
+
+static bool publish_eviction(void *context, slice raw)
+{
+    diff *d = context;
+    return outbox_append(d->outbox, STREAM_RAW, &(view_change){.after = raw, .version = txn_version(d->txn)}, d->err);
+}
+
+static bool take_difference(diff *d, bool reshaped, sink_tally *out)
+{
+    comparison c = {.view = d->view,
+                    .sinks = d->sinks,
+                    .sorted = d->tuples,
+                    .spill_dir = d->spill_dir,
+                    .version = txn_version(d->txn),
+                    .reshaped = reshaped,
+                    .differs = publish_difference,
+                    .evict = publish_eviction,
+                    .context = d,
+                    .err = d->err};
+    d->comparison = &c;
+    bool ok = comparison_recall(&c) && take_every_row(d);
+    d->comparison = NULL;
+    ok = comparison_finish(&c, ok);
+    *out = c.tally;
+    d->changes = c.tally.missing + c.tally.different + c.tally.extra;
+    return ok;
+}
+
+bool diff_settle(diff *d, sink_tally *out)
+{
+    view_step how = edit_settling_step(d->view, d->before);
+    edit_note_published(d->view, d->txn);
+    if (how != VIEW_WHOLE)
+        return take_difference(d, how == VIEW_RESHAPED, out);
+    bool ok = take_every_row(d);
+    *out = (sink_tally){.missing = d->changes};
+    return ok;
 }

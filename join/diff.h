@@ -1,14 +1,8 @@
 /* join/diff.h: a view's net changes in one commit, written to the outbox. Pipeline thread only. */
 #pragma once
 #include "join/overlay.h"
-#include "join/plan.h"
+#include "join/recall.h"
 #include "state/spill.h"
-
-/* Asked about each change that goes to a sink, before it is committed. Fails with an ERR_INPUT. */
-typedef struct {
-    bool (*admit)(void *context, const view_plan *v, const view_change *change, errinfo *err);
-    void *context;
-} change_guard;
 
 /* One view in one commit. */
 typedef struct {
@@ -16,10 +10,12 @@ typedef struct {
     snapshot *before;
     txn *txn;
     outbox *outbox;
-    change_guard guard;
+    sink_access sinks;
     spill *tuples, *claims; /* Empty, and left so. */
+    const char *spill_dir;
     errinfo *err;
 
+    comparison *comparison; /* While set, the rows for the sink go there. */
     uint64_t changes, rows_read;
     size_t widest;  /* The most rows that one changed row reached, */
     buf widest_key; /* and under which join key. The caller frees it. */
@@ -28,7 +24,7 @@ typedef struct {
 /* What the batch changes. */
 MUST_USE bool diff_batch(diff *d, const table_delta *deltas);
 
-/* Every row, as an insert. */
-MUST_USE bool diff_everything(diff *d);
+/* Settles a pending view: publishes whatever brings its destination in line with its rows. */
+MUST_USE bool diff_settle(diff *d, sink_tally *out);
 
 MUST_USE bool diff_publish(diff *d, uint32_t stream, slice before, slice after);

@@ -21,9 +21,10 @@ typedef struct {
 struct engine {
     plan *plan;
     state *state;
-    change_guard guard;
+    sink_access sinks;
     inputs *inputs;
-    bool loaded;
+    bool *pending; /* By view. */
+    size_t pending_count;
     spill *tuples, *claims;
     view_tally *tallies; /* By view. */
 
@@ -39,18 +40,19 @@ struct engine {
     errinfo *err;
 };
 
-engine *engine_open(plan *p, state *s, change_guard guard, errinfo *err)
+engine *engine_open(const job_edit *edit, state *s, sink_access sinks, errinfo *err)
 {
-    snapshot *snap = plan_attach(p, s, err) ? snapshot_open(s, err) : NULL;
+    plan *p = edit->plan;
+    snapshot *snap = plan_attach(edit, s, err) ? snapshot_open(s, err) : NULL;
     if (!snap)
         return NULL;
     size_t tables = p->job->table_count;
     engine *e = must_calloc(1, sizeof *e);
     *e = (engine){.plan = p,
                   .state = s,
-                  .guard = guard,
+                  .sinks = sinks,
                   .inputs = inputs_load(p, snap),
-                  .loaded = snapshot_head(snap)->loaded,
+                  .pending = ARENA_NEW(&p->arena, bool, p->job->view_count),
                   .tuples = spill_new(state_dir(s), SORT_MEMORY_BYTES),
                   .claims = spill_new(state_dir(s), SORT_MEMORY_BYTES / 2),
                   .tallies = ARENA_NEW(&p->arena, view_tally, p->job->view_count),
@@ -59,6 +61,10 @@ engine *engine_open(plan *p, state *s, change_guard guard, errinfo *err)
                   .expiry = ARENA_NEW(&p->arena, expiry_place, tables)};
     for (size_t i = 0; i < tables; i++)
         e->deltas[i].indexes = ARENA_NEW(&p->arena, buf, p->tables[i].index_count);
+    for (size_t i = 0; i < p->job->view_count; i++) {
+        e->pending[i] = snapshot_counter(snap, p->views[i].pending_counter);
+        e->pending_count += e->pending[i];
+    }
     bool ok = snapshot_check(snap, err);
     snapshot_close(snap);
     if (ok)
@@ -114,7 +120,12 @@ inputs *engine_inputs(engine *e)
 
 bool engine_loaded(const engine *e)
 {
-    return e->loaded;
+    return e->pending_count == 0;
+}
+
+bool engine_publishing(const engine *e)
+{
+    return e->pending_count < e->plan->job->view_count;
 }
 
 const view_tally *engine_tally(const engine *e, size_t view_number)
@@ -156,21 +167,24 @@ static fold fold_for(engine *e, size_t table_number)
                   .err = e->err};
 }
 
-/* `deltas` is NULL for the first load. */
+/* Without `deltas` it settles the pending views; with them it diffs the others. */
 static bool diff_views(engine *e, const table_delta *deltas)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < e->plan->job->view_count; i++) {
+        if (e->pending[i] == (deltas != NULL))
+            continue;
         diff d = {.view = &e->plan->views[i],
                   .before = e->before,
                   .txn = e->txn,
                   .outbox = state_outbox(e->state),
-                  .guard = e->guard,
+                  .sinks = e->sinks,
                   .tuples = e->tuples,
                   .claims = e->claims,
+                  .spill_dir = state_dir(e->state),
                   .err = e->err};
-        ok = deltas ? diff_batch(&d, deltas) : diff_everything(&d);
         view_tally *tally = &e->tallies[i];
+        ok = deltas ? diff_batch(&d, deltas) : diff_settle(&d, &tally->settlement);
         tally->changes += ok ? d.changes : 0;
         tally->rows_read += d.rows_read;
         if (d.widest > tally->widest) {
@@ -216,7 +230,7 @@ static bool apply_rows(engine *e)
             if (!index_edits(t, t->indexes[i], &delta->rows, &e->arena, &delta->indexes[i], e->err))
                 return false;
     }
-    if (e->loaded && !diff_views(e, e->deltas))
+    if (!diff_views(e, e->deltas))
         return false;
     for (size_t i = 0; i < e->plan->job->table_count; i++)
         write_table(e, i);
@@ -230,7 +244,7 @@ static bool fold_tables(engine *e, bool caught_up)
         if (count == 0)
             continue;
         fold f = fold_for(e, i);
-        CHECK(e->loaded || f.table->table->stored); /* A stream waits for the first load. */
+        CHECK(engine_loaded(e) || f.table->table->stored); /* A stream waits until no view is pending. */
         if (!fold_changes(&f, &e->arrivals[i], &e->deltas[i].rows))
             return false;
         if (caught_up && f.table->table->stored) {
@@ -295,11 +309,17 @@ bool engine_apply(engine *e, const logged_change *changes, size_t count, bool ca
     return commit_changes(e, changes + start, count - start, caught_up, culprit, err);
 }
 
-bool engine_finish_load(engine *e, errinfo *err)
+bool engine_settle(engine *e, errinfo *err)
 {
     bool ok = begin(e, err) && inputs_advance(e->inputs, e->txn, NULL, 0, e->arrivals, err) && diff_views(e, NULL);
     if (ok)
-        txn_set_loaded(e->txn);
-    e->loaded = end(e, ok);
-    return e->loaded;
+        edit_note_settled(e->plan, e->txn);
+    if (!end(e, ok))
+        return false;
+    for (size_t i = 0; i < e->plan->job->view_count; i++) {
+        e->tallies[i].settled |= e->pending[i];
+        e->pending[i] = false;
+    }
+    e->pending_count = 0;
+    return true;
 }

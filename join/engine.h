@@ -4,28 +4,33 @@
  * Whenever the process dies:
  *   1. rows, indexes, input offsets and the outbox's length are those of one LMDB commit;
  *   2. the outbox up to that length is on disk, since it is synced first, and what lies beyond it is cut off;
- *   3. once the first load is over, replaying the outbox from its beginning gives each view over those rows;
- *   4. no sink or subscriber has seen anything beyond that length. */
+ *   3. unless a view is pending, its sink equals the view over those rows once the outbox is delivered;
+ *   4. no sink or subscriber has seen anything beyond that length.
+ *
+ * A view is pending from its first load, an edit or a repair until engine_settle, and publishes nothing meanwhile. */
 #pragma once
 #include "join/diff.h"
+#include "join/edit.h"
 #include "join/inputs.h"
 
 typedef struct engine engine;
 
-/* Attaches the plan to the state. NULL on failure. */
-engine *engine_open(plan *p, state *s, change_guard guard, errinfo *err);
+/* Attaches the edit's plan to the state. NULL on failure. */
+engine *engine_open(const job_edit *edit, state *s, sink_access sinks, errinfo *err);
 void engine_close(engine *e);
 
 inputs *engine_inputs(engine *e);
-bool engine_loaded(const engine *e);
+bool engine_loaded(const engine *e);     /* No view is pending. */
+bool engine_publishing(const engine *e); /* Some view is not. */
 
 /* `caught_up` says that no input has a backlog, so what guards against late records may expire. If a change cannot be
  * applied, those before it are committed, and `*culprit` points to it; after any other failure it is NULL. */
 MUST_USE bool engine_apply(engine *e, const logged_change *changes, size_t count, bool caught_up,
                            const logged_change **culprit, errinfo *err);
 
-/* Ends the first load, during which nothing is published, by publishing each row of each view. */
-MUST_USE bool engine_finish_load(engine *e, errinfo *err);
+/* Settles the pending views in one commit. The tables must have caught up, and the sinks have taken the whole outbox.
+ * After an ERR_RETRY, call it again. */
+MUST_USE bool engine_settle(engine *e, errinfo *err);
 
 /* Gives back the memory that large batches used. */
 void engine_rest(engine *e);
@@ -35,5 +40,7 @@ typedef struct {
     uint64_t changes, rows_read;
     size_t widest;
     buf widest_key;
+    bool settled;
+    sink_tally settlement;
 } view_tally;
 const view_tally *engine_tally(const engine *e, size_t view_number);

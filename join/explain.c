@@ -1,5 +1,6 @@
 /* join/explain.c: plans as text: for people, and in the canonical form by which a state knows its job. */
 #include "join/layout.h"
+#include "join/output.h"
 
 static const char *const join_names[] = {[NODE_INNER] = "inner join",
                                          [NODE_LEFT] = "left join",
@@ -68,18 +69,15 @@ void view_write_definition(const view *v, buf *out)
     schema_write_definition(&v->schema, out);
     for (size_t i = 0; i < v->schema.field_count; i++)
         write_expr(i ? ", " : " select ", v->columns[i], true, out);
-    for (size_t i = 0; i < v->checked_key_count; i++)
-        buf_printf(out, " checked %zu", v->checked_key[i]);
     write_tree(v, v->root, out);
 }
 
 void schema_write_definition(const schema *s, buf *out)
 {
-    buf_printf(out, "%s (", s->name);
+    buf_add_char(out, '(');
     for (const field *f = s->fields; f < s->fields + s->field_count; f++) {
-        buf_printf(out, "%s ", f->name);
-        type_write(&f->type, out);
-        buf_printf(out, "%s%s, ", f->metadata ? " metadata " : "", f->metadata ? f->metadata : "");
+        field_write_definition(f, out);
+        buf_add_text(out, ", ");
     }
     buf_add_text(out, "key ");
     write_names(s, out);
@@ -134,7 +132,7 @@ static void explain_view(const view_plan *v, buf *out)
     if (v->view->checked_key_count) {
         buf_add_text(out, "  sink key ");
         write_names(&v->sink_schema, out);
-        buf_add_text(out, " (not provably unique, so checked as the job runs)\n");
+        buf_add_text(out, v->checked ? " (not provably unique, so checked as the job runs)\n" : "\n");
     }
     explain_lookups(v, out);
     buf_add_text(out, "  plan\n");

@@ -122,7 +122,7 @@ bool inputs_partitioned(inputs *in, size_t table_number)
     return several;
 }
 
-static bool advance(tracked *t, const logged_change *c, buf *arrivals, errinfo *err)
+static bool advance(tracked *t, const logged_change *c, txn *writes, buf *arrivals, errinfo *err)
 {
     t->unsaved = true;
     t->at.next_offset = c->next_offset;
@@ -142,6 +142,9 @@ static bool advance(tracked *t, const logged_change *c, buf *arrivals, errinfo *
     if (op == CHANGE_UPSERT || op == CHANGE_DELETE) {
         t->at.last_delete = c->part == RECORD_TOMBSTONE ? 0 : c->key_hash;
         BUF_PUSH(&arrivals[t->route.table], arrival) = (arrival){c->change.key, &c->change, t->route.lane};
+    } else if (op == CHANGE_NONE && c->change.row.ptr) {
+        view_change letter = {.after = c->change.row, .version = txn_version(writes)};
+        return outbox_append(txn_outbox(writes), STREAM_RAW, &letter, err);
     }
     return true;
 }
@@ -156,7 +159,7 @@ bool inputs_advance(inputs *in, txn *t, const logged_change *changes, size_t cou
 
     tracked *working = BUF_ITEMS(&in->working, tracked);
     for (size_t i = 0; i < count; i++)
-        if (!advance(&working[changes[i].origin], &changes[i], arrivals, err))
+        if (!advance(&working[changes[i].origin], &changes[i], t, arrivals, err))
             return false;
     for (size_t i = 0; i < BUF_COUNT(&in->working, tracked); i++)
         if (working[i].unsaved)

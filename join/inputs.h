@@ -11,7 +11,8 @@ typedef enum {
     RECORD_NONE, /* Only moves the input on, and sets its witness. */
 } record_part;
 
-/* A change, and where it was read. */
+/* A change, and where it was read. A CHANGE_NONE with a row is a record that could not be read, and that row its dead
+ * letter, for the outbox's STREAM_RAW. */
 typedef struct {
     row_change change;
     int64_t offset, next_offset;

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "join/layout.h"
+#include "join/output.h"
 
 typedef struct {
     plan *plan;
@@ -229,16 +230,6 @@ static void finish_leaves(planner *p)
     }
 }
 
-/* A stream's number follows from the query, so that no reader takes one view's changes for another's. */
-static uint32_t stream_number(const view *v)
-{
-    buf text = {0};
-    view_write_definition(v, &text);
-    uint32_t number = XXH32(text.ptr, text.len, 0) & ~(uint32_t)1;
-    buf_free(&text);
-    return number;
-}
-
 static bool plan_view(plan *whole, const view *v, view_plan *out, errinfo *err)
 {
     planner p = {.plan = whole, .arena = &whole->arena, .view = v, .err = err};
@@ -249,23 +240,18 @@ static bool plan_view(plan *whole, const view *v, view_plan *out, errinfo *err)
         index_for(&p, v->indexes[i].leaf, v->indexes[i].parts, v->indexes[i].part_count);
     finish_leaves(&p);
 
-    uint32_t stream = stream_number(v);
-    for (const view_plan *earlier = whole->views; earlier < out; earlier++)
-        if (earlier->stream == stream)
-            return fail_at(err, v->at, "Rename it.", "this view's checksum happens to equal that of view %s",
-                           earlier->view->schema.name);
     *out = (view_plan){.view = v,
-                       .stream = stream,
-                       .sink_stream = stream + (v->checked_key_count > 0),
                        .sink_schema = v->schema,
                        .row_counter = plan_fact_name(p.arena, "view rows", v->schema.name),
+                       .pending_counter = plan_fact_name(p.arena, "pending", v->schema.name),
+                       .history_counter = plan_fact_name(p.arena, "history", v->schema.name),
                        .leaves = p.leaves};
     if (v->checked_key_count) {
         out->sink_schema.key = v->checked_key;
         out->sink_schema.key_count = v->checked_key_count;
     }
     plan_entries(out, p.arena);
-    return true;
+    return plan_output(whole, out, err);
 }
 
 const char *plan_fact_name(arena *a, const char *kind, const char *subject)

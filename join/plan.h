@@ -6,6 +6,12 @@
 
 #define NO_COLUMN SIZE_MAX
 
+/* The outbox streams that are no view's. */
+enum {
+    STREAM_RAW,     /* Finished messages for the Kafka sink, each as `after` (cdc/raw_message.h). */
+    STREAM_HISTORY, /* One empty change where the history of some views begins anew. */
+};
+
 typedef struct table_plan table_plan;
 typedef struct index_plan index_plan;
 typedef struct leaf_plan leaf_plan;
@@ -28,15 +34,26 @@ typedef struct {
     const view *view;
     /* The outbox streams with this view's changes. They are one stream unless the sink's key is checked. */
     uint32_t stream, sink_stream;
-    schema sink_schema;      /* The view's schema with the key that the sink's messages get. */
-    const char *row_counter; /* For snapshot_counter; right once the first load is over. */
+    schema sink_schema; /* The view's schema with the key that the sink's messages get. */
+    bool checked;       /* That key names one row but is not provably unique (join/claims.h). */
+
+    const char *destination; /* The topic or folder in which its output lasts, or NULL. */
+    const char *shape;       /* The output's columns, key and format. */
+    bool shares_destination;
+    bool recallable; /* The destination holds this view's rows alone, by key, and can be read back. */
+
+    /* For snapshot_counter. */
+    const char *row_counter;     /* Right unless the view is pending. */
+    const char *pending_counter; /* 1 while it is. */
+    const char *history_counter; /* Only what lies past this outbox position is a history of the view as it is. */
+
     const entry *entries;
     size_t entry_count;
 
     const leaf_plan *leaves;
     const route *whole; /* Together these reach every row once. */
     size_t whole_count;
-    const tree *owners, *rivals; /* Of a checked sink key (join/claims.h). */
+    const tree *owners, *rivals; /* If `checked`. */
 } view_plan;
 
 typedef struct {

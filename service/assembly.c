@@ -57,10 +57,21 @@ static bool connector_of(const table *t, connector *out, errinfo *err)
     return true;
 }
 
-static bool add_reader(assembly *a, const table *t, errinfo *err)
+const char *source_dead_letter_topic(const table *t)
 {
+    const char *connector_name = "", *topic = NULL;
+    if (t->is_source && t->options)
+        options_text(t->options, "", "connector", &connector_name);
+    if (strcasestr(connector_name, "kafka"))
+        options_text(t->options, "", "dead-letter.topic", &topic);
+    return topic;
+}
+
+static bool add_reader(assembly *a, size_t number, errinfo *err)
+{
+    const table *t = a->job->tables[number];
     table_reader *r = &ARENA_PUSH(&a->plan->arena, a->readers, a->reader_count);
-    *r = (table_reader){.table = t};
+    *r = (table_reader){.table = t, .number = number, .dead_letter_topic = source_dead_letter_topic(t)};
     if (!t->options) {
         r->source = values_source_new(t);
         return true;
@@ -98,6 +109,20 @@ static bool add_writer(assembly *a, size_t first, const connector *uses, bool *s
     return w->sink;
 }
 
+static bool add_dead_letter_writer(assembly *a, errinfo *err)
+{
+    bool wanted = false;
+    for (size_t i = 0; i < a->reader_count; i++)
+        wanted |= a->readers[i].dead_letter_topic != NULL;
+    for (size_t i = 0; i < a->writer_count; i++)
+        wanted &= !a->writers[i].sink->write_raw;
+    if (!wanted)
+        return true;
+    view_writer *w = &ARENA_PUSH(&a->plan->arena, a->writers, a->writer_count);
+    *w = (view_writer){.sink = kafka_sink_new(&a->run, NULL, 0, err)};
+    return w->sink;
+}
+
 static bool add_writers(assembly *a, errinfo *err)
 {
     const job *j = a->job;
@@ -111,7 +136,7 @@ static bool add_writers(assembly *a, errinfo *err)
     for (size_t i = 0; i < j->view_count; i++)
         if (uses[i] != USE_BLACKHOLE && !served[i] && !add_writer(a, i, uses, served, err))
             return false;
-    return true;
+    return add_dead_letter_writer(a, err);
 }
 
 bool assembly_load(const source_file *files, size_t count, const char *name, const key_finder *keys, assembly *out,
@@ -119,11 +144,11 @@ bool assembly_load(const source_file *files, size_t count, const char *name, con
 {
     *out = (assembly){.job = job_load(files, count, keys, err)};
     const job *j = out->job;
-    out->run = (run_context){name, j};
+    out->run = (run_context){.job_name = name, .job = j};
     if (!j || !(out->plan = plan_new(j, err)))
         return false;
     for (size_t i = 0; i < j->table_count; i++)
-        if (j->tables[i]->is_source && !add_reader(out, j->tables[i], err))
+        if (j->tables[i]->is_source && !add_reader(out, i, err))
             return false;
     if (!add_writers(out, err))
         return false;
@@ -147,4 +172,42 @@ void assembly_free(assembly *a)
     plan_free(a->plan);
     if (a->job)
         job_free(a->job);
+}
+
+/* NULL if the view has no sink, or a blackhole. */
+static sink *sink_of(const assembly *a, const view_plan *v, size_t *number)
+{
+    for (const view_writer *w = a->writers; w != a->writers + a->writer_count; w++)
+        for (*number = 0; *number < w->view_count; ++*number)
+            if (w->views[*number] == v)
+                return w->sink;
+    return NULL;
+}
+
+static bool admit(void *context, const view_plan *v, const view_change *change, errinfo *err)
+{
+    size_t number;
+    sink *to = sink_of(context, v, &number);
+    return !to || !to->admit || to->admit(to, number, change, err);
+}
+
+static bool recall(void *context, const view_plan *v, comparison *c, errinfo *err)
+{
+    size_t number;
+    sink *from = sink_of(context, v, &number);
+    CHECK(from);
+    return from->recall(from, number, c, err);
+}
+
+static bool holds_as(void *context, const view_plan *v, slice row, slice held)
+{
+    size_t number;
+    sink *from = sink_of(context, v, &number);
+    CHECK(from);
+    return from->holds_as(from, number, row, held);
+}
+
+sink_access assembly_sink_access(assembly *a)
+{
+    return (sink_access){admit, recall, holds_as, a};
 }

@@ -1,11 +1,15 @@
 /* service/assembly.h: a job with its plan and its connectors, checked in full and connected to nothing. */
 #pragma once
 #include "service/sink.h"
+#include "service/skips.h"
 
 typedef struct {
     const table *table;
+    size_t number; /* Among the job's tables. */
+    const char *dead_letter_topic;
     source *source;
     decoder *decoder;
+    const skip_list *skips; /* Set once there is a state. */
 } table_reader;
 
 typedef struct {
@@ -28,5 +32,7 @@ typedef struct {
 MUST_USE bool assembly_load(const source_file *files, size_t count, const char *name, const key_finder *keys,
                             assembly *out, errinfo *err);
 void assembly_free(assembly *a);
+
+sink_access assembly_sink_access(assembly *a);
 
 source *values_source_new(const table *t);

@@ -1,15 +1,42 @@
 /* service/check.c: `cdcjoin check`. */
 #include <stdio.h>
 
-#include "service/assembly.h"
 #include "service/command.h"
 #include "service/job_files.h"
+#include "service/kafka/sample.h"
+#include "service/preflight.h"
+
+static bool foretell(assembly *a, const char *dir, errinfo *err)
+{
+    job_edit edit;
+    skip_list skips;
+    state *s = state_open(dir, STATE_READ_ONLY, err);
+    bool ok = s && preflight(a, s, (edit_request){.foresee = true}, false, &edit, err) &&
+              skips_load(s, &a->plan->arena, &skips, err);
+    state_close(s);
+    if (!ok)
+        return false;
+    buf text = {0};
+    edit_describe(&edit, &text);
+    printf("\non the state in %s\n", dir);
+    if (text.len == 0)
+        buf_add_text(&text, "the job goes on from where it stands\n");
+    skips_describe(&skips, &text);
+    for (const char *line = buf_text(&text); *line; line = strchr(line, '\n') + 1)
+        printf("  %.*s\n", (int)strcspn(line, "\n"), line);
+    buf_free(&text);
+    return true;
+}
 
 int command_check(int argc, char **argv)
 {
-    const command_syntax syntax = {
-        .usage = "check JOB.sql...",
-        .about = "Validates a job without connecting to anything, and prints each view's plan, key and indexes."};
+    const char *dir = NULL;
+    const flag flags[] = {
+        {"state", 0, "DIR", "also say what starting the job on this state would do; it may be in use", .text = &dir}};
+    const command_syntax syntax = {"check JOB.sql... [flags]",
+                                   "Validates a job, and prints each view's plan, key and indexes. It changes nothing, "
+                                   "and without\n--state connects to nothing.",
+                                   flags, COUNT_OF(flags)};
     char **paths;
     size_t count;
     int status;
@@ -20,17 +47,18 @@ int command_check(int argc, char **argv)
     assembly checked = {0};
     source_file *files;
     const char *name = NULL;
+    const key_finder as_run_does = {kafka_find_key, NULL};
     errinfo err;
-    if (job_files_read(paths, count, &a, &files, &err) && job_files_name(files, count, &a, &name, &err) &&
-        assembly_load(files, count, name, NULL, &checked, &err)) {
+    bool ok = job_files_read(paths, count, &a, &files, &err) && job_files_name(files, count, &a, &name, &err) &&
+              assembly_load(files, count, name, dir ? &as_run_does : NULL, &checked, &err);
+    if (ok) {
         buf text = {0};
         plan_explain(checked.plan, &text);
         fputs(buf_text(&text), stdout);
+        fflush(stdout);
         buf_free(&text);
-        status = EXIT_DONE;
-    } else {
-        status = command_failed(&err);
     }
+    status = ok && (!dir || checked.job->batch || foretell(&checked, dir, &err)) ? EXIT_DONE : command_failed(&err);
     assembly_free(&checked);
     arena_free(&a);
     return status;

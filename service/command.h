@@ -30,9 +30,14 @@ MUST_USE bool command_parse(const command_syntax *syntax, int argc, char **argv,
 /* Reports `err` and gives the exit status for it. */
 int command_failed(const errinfo *err);
 
+#define DEFAULT_STATE_DIR "./%s.state" /* Of the job's name. */
+
 typedef struct {
     const char *name, *state_dir;
     bool scratch_state; /* Keep the state in a temporary directory, and delete it at the end. */
+    /* Serve nothing; correct the output, and end. `reread` names tables to empty first, with commas, or is NULL. */
+    bool repair, allow_partial;
+    const char *reread;
     http_settings http;
     /* Called once HTTP listens. May be NULL. */
     void (*started)(void *context, uint16_t http_port);
@@ -45,6 +50,10 @@ int run_job(const source_file *files, size_t count, const run_settings *settings
 
 int command_run(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_backup(int argc, char **argv);
+int command_repair(int argc, char **argv);
+int command_verify(int argc, char **argv);
+int command_skip(int argc, char **argv);
 int command_demo(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_sql(int argc, char **argv);

@@ -1,12 +1,14 @@
 /* service/feed.c: a source's thread: decodes its records, and hands them to the intake some thousands at a time. */
 #include "service/feed.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/key.h"
 #include "base/log.h"
+#include "cdc/raw_message.h"
 
 #define CHUNK_CHANGES 4096
 #define CHUNK_BYTES MIB
@@ -54,6 +56,8 @@ static void update_report(feed *f)
 {
     feed_report *report = &f->report;
     report->records = f->records;
+    report->excused = f->excused;
+    report->dead_letters = f->dead_letters;
     report->left = records_left(f);
     report->ends.len = 0;
     buf_add(&report->ends, buf_slice(&f->places));
@@ -103,6 +107,50 @@ void feed_caught_up(feed *f)
         hand_over(f, &f->report.caught_up);
 }
 
+/* The record as it was, with headers that say where it was and what is wrong with it. */
+static slice dead_letter(feed *f, const record *r)
+{
+    buf letter = {0};
+    raw_message_write(
+        &(raw_message){slice_of(f->reader.dead_letter_topic), RAW_ANY_PARTITION, {.key = r->key, .value = r->value}},
+        &letter);
+    header own;
+    for (size_t i = 0; r->header_at && r->header_at(r, i, &own); i++)
+        raw_message_add_header(own, &letter);
+    const char *const added[][2] = {{"cdcjoin.table", f->reader.table->schema.name},
+                                    {"cdcjoin.topic", r->topic},
+                                    {"cdcjoin.partition", arena_printf(&f->arena, "%" PRId32, r->partition)},
+                                    {"cdcjoin.offset", arena_printf(&f->arena, "%" PRId64, r->offset)},
+                                    {"cdcjoin.cause", f->error.cause}};
+    for (size_t i = 0; i < COUNT_OF(added); i++)
+        raw_message_add_header((header){slice_of(added[i][0]), slice_of(added[i][1])}, &letter);
+    slice kept = arena_copy(&f->arena, buf_slice(&letter));
+    buf_free(&letter);
+    return kept;
+}
+
+/* Decides on a record that failed with `f->error`. If the job goes on, `*out` stands for it. */
+static __attribute__((cold)) bool set_aside(feed *f, const record *r, row_change *out)
+{
+    const char *letters = f->reader.dead_letter_topic;
+    /* A table that reads its own dead letters would write them again for ever. */
+    bool unreadable = f->error.kind == ERR_INPUT, sent = unreadable && letters && strcmp(letters, r->topic) != 0;
+    *out = (row_change){.op = CHANGE_NONE, .row = sent ? dead_letter(f, r) : NO_SLICE};
+    buf where = {0};
+    f->reader.source->locate(f->reader.source, r->topic, r->partition, r->offset, &where);
+    error_locate(&f->error, "table %s, %s", f->reader.table->schema.name, buf_text(&where));
+    buf_free(&where);
+    if (sent) {
+        if (f->dead_letters++ == 0)
+            log_warn("%s; such records go to topic \"%s\"", f->error.cause, letters);
+        return true;
+    }
+    f->failed =
+        !unreadable || !skips_excuse(f->reader.skips, (record_address){r->topic, r->partition, r->offset}, &f->error);
+    f->excused += !f->failed;
+    return !f->failed;
+}
+
 static bool decode(feed *f, const record *r, row_change *changes, size_t *count)
 {
     if (!f->reader.decoder) { /* The record is a row already. */
@@ -127,12 +175,8 @@ static bool decode(feed *f, const record *r, row_change *changes, size_t *count)
         if (!feed_pause(f, REGISTRY_RETRY_MS))
             return false;
     }
-    buf where = {0};
-    f->reader.source->locate(f->reader.source, r->topic, r->partition, r->offset, &where);
-    error_locate(&f->error, "table %s, %s", f->reader.table->schema.name, buf_text(&where));
-    buf_free(&where);
-    f->failed = true;
-    return false;
+    *count = 1;
+    return set_aside(f, r, changes);
 }
 
 void feed_log_changes(const record *r, const row_change *changes, size_t count, buf *out)
@@ -223,6 +267,24 @@ bool feed_pause(feed *f, int64_t timeout_ms)
 decoder *feed_decoder(feed *f)
 {
     return f->reader.decoder;
+}
+
+const table_reader *feeds_find_failed(const intake *in, const errinfo *failure)
+{
+    const feed *f = in->feeds;
+    while (&f->error != failure)
+        f++;
+    return &f->reader;
+}
+
+void feeds_count_set_aside(intake *in, table_status *tables)
+{
+    pthread_mutex_lock(&in->lock);
+    for (size_t i = 0; i < in->feed_count; i++) {
+        tables[i].skipped_records += in->feeds[i].report.excused;
+        tables[i].dead_letters = in->feeds[i].report.dead_letters;
+    }
+    pthread_mutex_unlock(&in->lock);
 }
 
 void *feed_run(void *self)

@@ -12,7 +12,7 @@ typedef struct {
 /* What a feed's thread tells the others. Under the intake's lock. */
 typedef struct {
     bool caught_up, ended, failed;
-    uint64_t records, left;
+    uint64_t records, left, excused, dead_letters;
     decoder_counts counts;
     buf ends; /* The reading_place of each origin. */
     bool *never_seen;
@@ -31,7 +31,7 @@ struct feed {
     buf changes;
     arena arena;
     buf places; /* The reading_place of each origin. */
-    uint64_t records, bytes;
+    uint64_t records, bytes, excused, dead_letters;
     bool failed, ends_moved;
 };
 
@@ -56,6 +56,12 @@ bool intake_has_backlog(const intake *in);
 
 /* Appends a record's changes as logged_changes. */
 void feed_log_changes(const record *r, const row_change *changes, size_t count, buf *out);
+
+/* Whose `failure` a batch had. */
+const table_reader *feeds_find_failed(const intake *in, const errinfo *failure);
+
+/* Any thread. Adds the records that were set aside to the tables that intake_read_status has listed. */
+void feeds_count_set_aside(intake *in, table_status *tables);
 
 void *feed_run(void *self);
 void feed_free(feed *f);

@@ -12,9 +12,13 @@ typedef struct {
 
 static const command commands[] = {
     {"run", "Run a job: keep its views up to date, publish their changes, serve their rows", command_run, true},
-    {"check", "Validate a job without connecting, and print each view's plan and key", command_check, false},
+    {"check", "Validate a job, print its plan, and say what an edit would do to its state", command_check, false},
     {"init", "Sample Debezium topics and print a job file for them", command_init, false},
     {"demo", "Run an example job on an embedded broker", command_demo, true},
+    {"backup", "Copy a job's state while it runs", command_backup, false},
+    {"repair", "Bring the output in line after a lost disk, an old backup or a reset source", command_repair, true},
+    {"verify", "Compare a stopped job's indexes and output topics with its rows", command_verify, false},
+    {"skip", "Tell a stopped job to pass over one bad record", command_skip, false},
     {"health", "Ask a running job whether it works", command_health, false},
 };
 

@@ -1,4 +1,5 @@
 /* service/pipeline.c: the loop that applies batches, and the chores between them. */
+#include <inttypes.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include "base/log.h"
 #include "http/server.h"
 #include "join/claims.h"
+#include "service/feed.h"
 #include "service/pipeline_internal.h"
 #include "service/progress.h"
 
@@ -16,6 +18,8 @@
 #define CLASH_MS_MAX 10000
 #define REST_AFTER_MS 3000
 #define RESTS 4
+#define SETTLE_RETRY_MS 500
+#define PINNED_COMMIT_MS 1000
 #define LARGE_BATCH_CHANGES 10000
 #define WINDOW_SLOTS 60
 #define WINDOW_SLOT_MS (HTTP_RESUME_WINDOW_MS / WINDOW_SLOTS)
@@ -34,32 +38,30 @@ typedef struct {
     clash_watch *clashes; /* By view. */
     int64_t chores_ms, large_batch_ms;
     int rests_due;
+    bool pinned;                       /* A backup is being taken. */
     uint64_t window[WINDOW_SLOTS + 1]; /* Where the outbox ended at each of the last moments, oldest first. */
     int64_t window_ms;
 } loop;
 
-static bool admit(void *context, const view_plan *v, const view_change *change, errinfo *err)
+pipeline *pipeline_open(assembly *a, state *s, const job_edit *edit, errinfo *err)
 {
-    const assembly *a = context;
-    for (const view_writer *w = a->writers; w != a->writers + a->writer_count; w++)
-        for (size_t i = 0; w->sink->admit && i < w->view_count; i++)
-            if (w->views[i] == v)
-                return w->sink->admit(w->sink, i, change, err);
-    return true;
-}
-
-pipeline *pipeline_open(assembly *a, state *s, errinfo *err)
-{
-    engine *e = engine_open(a->plan, s, (change_guard){admit, a}, err);
+    skip_list skips;
+    engine *e = skips_load(s, &a->plan->arena, &skips, err) ? engine_open(edit, s, assembly_sink_access(a), err) : NULL;
     if (!e)
         return NULL;
+    a->run.repair = edit->repair;
+    a->run.repair_from = outbox_end(state_outbox(s));
     pipeline *p = must_calloc(1, sizeof *p);
     *p = (pipeline){.assembly = a,
                     .state = s,
                     .engine = e,
+                    .skips = skips,
+                    .excused = must_calloc(a->job->table_count, sizeof *p->excused),
                     .publishers = must_calloc(a->writer_count, sizeof(publisher *)),
                     .tallies = must_calloc(a->job->view_count, sizeof(view_tally))};
     pthread_mutex_init(&p->lock, NULL);
+    for (size_t i = 0; i < a->reader_count; i++)
+        a->readers[i].skips = &p->skips;
     return p;
 }
 
@@ -90,6 +92,7 @@ void pipeline_close(pipeline *p)
     pthread_mutex_destroy(&p->lock);
     free(p->publishers);
     free(p->tallies);
+    free(p->excused);
     free(p);
 }
 
@@ -135,12 +138,15 @@ static bool release_outbox(loop *l, int64_t now_ms, errinfo *err)
         memmove(l->window, l->window + 1, WINDOW_SLOTS * sizeof *l->window);
         l->window[WINDOW_SLOTS] = end;
         l->window_ms = now_ms;
+        state_clear_dead_readers(l->pipeline->state);
     }
     uint64_t resumable = LARGER(l->window[0], end - SMALLER(end, HTTP_RESUME_WINDOW_BYTES));
     sink_summary sinks;
     if (!survey_sinks(l->pipeline, &sinks, err))
         return false;
-    outbox_release(changes, SMALLER(sinks.durable, resumable));
+    l->pinned = state_is_pinned(l->pipeline->state);
+    if (!l->pinned)
+        outbox_release(changes, SMALLER(sinks.durable, resumable));
     return true;
 }
 
@@ -215,6 +221,83 @@ static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)
     }
 }
 
+/* Whether the record was marked to be skipped. Either way, `err` then says which it is. */
+static bool excuse(pipeline *p, const logged_change *culprit, errinfo *err)
+{
+    intake_locate(p->intake, culprit, err);
+    arena a = {0};
+    input *list;
+    size_t count;
+    inputs_list(engine_inputs(p->engine), &a, &list, &count);
+    const input *at = &list[culprit->origin];
+    bool excused = skips_excuse(&p->skips, (record_address){at->topic, at->partition, culprit->offset}, err);
+    p->excused[inputs_route(engine_inputs(p->engine), culprit->origin).table] += excused;
+    arena_free(&a);
+    return excused;
+}
+
+static bool apply_changes(loop *l, errinfo *err)
+{
+    pipeline *p = l->pipeline;
+    logged_change *changes = BUF_ITEMS(&l->batch.changes, logged_change);
+    size_t count = BUF_COUNT(&l->batch.changes, logged_change);
+    const logged_change *culprit;
+    while (!engine_apply(p->engine, changes, count, p->caught_up && !l->batch.backlog, &culprit, err)) {
+        if (!culprit || !excuse(p, culprit, err))
+            return false;
+        count -= (size_t)(culprit - changes);
+        changes += culprit - changes;
+        for (size_t i = 0; i <= (changes[0].part == RECORD_FIRST_HALF); i++)
+            changes[i].change = (row_change){.op = CHANGE_NONE};
+    }
+    return true;
+}
+
+void pipeline_log_lines(buf *text)
+{
+    for (const char *line = buf_text(text), *end; (end = strchr(line, '\n')); line = end + 1)
+        log_info("%.*s", (int)(end - line), line);
+}
+
+void pipeline_describe_settlement(const pipeline *p, buf *out)
+{
+    for (size_t i = 0; i < p->assembly->job->view_count; i++) {
+        const view_plan *v = &p->assembly->plan->views[i];
+        const view_tally *tally = engine_tally(p->engine, i);
+        const sink_tally *t = &tally->settlement;
+        if (!tally->settled || !v->recallable)
+            continue;
+        buf_printf(out,
+                   "view %s, %s: %" PRIu64 " rows were right, %" PRIu64 " created, %" PRIu64 " updated, %" PRIu64
+                   " deleted",
+                   v->view->schema.name, v->destination, t->equal, t->missing, t->different, t->extra);
+        if (t->strays)
+            buf_printf(out, ", and %" PRIu64 " deleted under a foreign key", t->strays);
+        buf_add_char(out, '\n');
+    }
+}
+
+/* A topic is read back as it stands, so the sinks must first have taken all that the outbox holds for it. */
+static bool settle(pipeline *p, errinfo *err)
+{
+    for (errinfo last = {0}; await_sinks(p, 0, err); last = *err, usleep(SETTLE_RETRY_MS * 1000)) {
+        if (p->stopping)
+            return true;
+        if (engine_settle(p->engine, err))
+            break;
+        if (err->kind != ERR_RETRY)
+            return false;
+        if (strcmp(err->cause, last.cause) != 0)
+            log_warn("%s; trying again", err->cause);
+    }
+    buf text = {0};
+    if (!p->assembly->run.repair)
+        pipeline_describe_settlement(p, &text);
+    pipeline_log_lines(&text);
+    buf_free(&text);
+    return engine_loaded(p->engine);
+}
+
 static bool apply_batch(loop *l, bool *committed, errinfo *err)
 {
     pipeline *p = l->pipeline;
@@ -224,21 +307,14 @@ static bool apply_batch(loop *l, bool *committed, errinfo *err)
     *committed = count || ends_load;
     if (!*committed)
         return true;
-    if ((engine_loaded(p->engine) || ends_load) && !await_sinks(p, OUTBOX_FULL_BYTES, err))
+    if (engine_publishing(p->engine) && !await_sinks(p, OUTBOX_FULL_BYTES, err))
         return false;
     if (p->stopping)
         return true;
 
     int64_t began_us = clock_steady_us();
     uint64_t outbox_before = outbox_end(state_outbox(p->state)).position;
-    const logged_change *culprit;
-    if (!engine_apply(p->engine, BUF_ITEMS(&b->changes, logged_change), count, p->caught_up && !b->backlog, &culprit,
-                      err)) {
-        if (culprit)
-            intake_locate(p->intake, culprit, err);
-        return false;
-    }
-    if (ends_load && !engine_finish_load(p->engine, err))
+    if (!apply_changes(l, err) || (ends_load && !settle(p, err)))
         return false;
     note_commit(l, began_us, outbox_before);
     return true;
@@ -267,8 +343,11 @@ static bool apply_batches(loop *l, void (*notify)(void *context), void *context,
             break;
         if (l->batch.failure) {
             *err = *l->batch.failure;
+            p->moved = err->kind == ERR_FATAL ? feeds_find_failed(p->intake, l->batch.failure) : NULL;
             return false;
         }
+        if (p->assembly->run.repair && engine_loaded(p->engine))
+            return await_sinks(p, 0, err);
         follow_sources(l);
         if (committed || p->caught_up != was_caught_up)
             notify(context);
@@ -278,6 +357,9 @@ static bool apply_batches(loop *l, void (*notify)(void *context), void *context,
             publisher_input_ended(p->publishers[i]);
         if (l->batch.ended && p->assembly->job->batch)
             return await_sinks(p, 0, err);
+        /* Under a backup's snapshot every commit grows the file by the pages that it touches, so let them be few. */
+        if (l->pinned && committed && !l->batch.backlog)
+            usleep(PINNED_COMMIT_MS * 1000);
     }
     return true;
 }
@@ -298,5 +380,18 @@ bool pipeline_run(pipeline *p, void (*notify)(void *context), void *context, err
     for (size_t i = 0; i < p->assembly->writer_count; i++)
         publisher_join(p->publishers[i]);
     sink_summary sinks;
-    return ok && survey_sinks(p, &sinks, err);
+    errinfo later, *sink_err = ok ? err : &later;
+    bool sound = survey_sinks(p, &sinks, sink_err);
+    p->drained = sound && sinks.delivered >= outbox_end(state_outbox(p->state)).position;
+    return sound && (!p->drained || edit_note_drained(p->state, sink_err)) && ok;
+}
+
+bool pipeline_is_published(const pipeline *p)
+{
+    return p->drained && engine_loaded(p->engine);
+}
+
+const table_reader *pipeline_moved_input(const pipeline *p)
+{
+    return p->moved;
 }

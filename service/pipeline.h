@@ -1,19 +1,29 @@
 /* service/pipeline.h: a running job: sources, the engine and publishers, around one state. */
 #pragma once
 #include "http/status.h"
+#include "join/edit.h"
 #include "service/assembly.h"
 
 typedef struct pipeline pipeline;
 
 /* Attaches the job to the state. NULL on failure. */
-pipeline *pipeline_open(assembly *a, state *s, errinfo *err);
+pipeline *pipeline_open(assembly *a, state *s, const job_edit *edit, errinfo *err);
 
 /* Starts the sources and sinks. pipeline_run must follow. */
 void pipeline_start(pipeline *p);
 
-/* Applies batches on the calling thread until the job is stopped, fails, or in batch mode ends; then lets the sinks
- * finish. `notify` is called after each commit. */
+/* Applies batches on the calling thread until the job is stopped, fails, or as a batch job or a repair ends; then lets
+ * the sinks finish. `notify` is called after each commit. */
 MUST_USE bool pipeline_run(pipeline *p, void (*notify)(void *context), void *context, errinfo *err);
+
+/* An info line for each line of `text`. */
+void pipeline_log_lines(buf *text);
+
+/* After pipeline_run. */
+bool pipeline_is_published(const pipeline *p); /* No view is pending, and the sinks have taken everything. */
+void pipeline_describe_settlement(const pipeline *p, buf *out); /* A line for each view that this run settled. */
+const table_reader *
+pipeline_moved_input(const pipeline *p); /* The one whose source could not go on, if that ended it. */
 
 /* Any thread. */
 void pipeline_stop(pipeline *p);

@@ -17,6 +17,10 @@ struct pipeline {
     intake *intake;
     publisher **publishers; /* One for each of the assembly's writers. */
     atomic_bool started, stopping;
+    skip_list skips;
+    _Atomic uint64_t *excused; /* By table: skipped records that could be read but not applied. */
+    const table_reader *moved;
+    bool drained;
 
     /* Written by the pipeline thread. */
     _Atomic uint64_t ready_position; /* Where the outbox ended when `caught_up` was set. */

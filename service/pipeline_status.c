@@ -4,6 +4,7 @@
 
 #include "join/claims.h"
 #include "join/toast.h"
+#include "service/feed.h"
 #include "service/pipeline_internal.h"
 
 #define HOT_KEY_ROWS_MIN 2
@@ -67,6 +68,7 @@ static void report_stored(pipeline *p, snapshot *snap, arena *a, pipeline_status
         if (!t->table->is_source)
             continue;
         status->rows = (uint64_t)snapshot_counter(snap, t->row_counter);
+        status->skipped_records += p->excused[t->number];
         status++->held_rows = (uint64_t)snapshot_counter(snap, t->held_counter);
         text.len = 0;
         if (toast_describe_held(t, snap, &text))
@@ -89,8 +91,10 @@ static void read_status(void *context, arena *a, pipeline_status *out)
     }
     bool caught_up = p->caught_up;
     intake_read_status(p->intake, a, out);
+    feeds_count_set_aside(p->intake, out->tables);
     report_sinks(p, a, out);
     report_views(p, a, out);
+    skips_report(&p->skips, a, out);
     errinfo err;
     snapshot *snap = snapshot_open(p->state, &err);
     if (snap)

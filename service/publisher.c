@@ -32,6 +32,9 @@ static bool is_overdue(const publisher *p)
 static bool write_block(publisher *p, outbox_block *block, uint64_t *written, errinfo *err)
 {
     sink *to = p->writer.sink;
+    for (view_change raw; block->stream == STREAM_RAW && to->write_raw && outbox_next_change(block, &raw); ++*written)
+        if (!to->write_raw(to, raw.after, err))
+            return false;
     size_t number = 0;
     while (number < p->writer.view_count && p->writer.views[number]->sink_stream != block->stream)
         number++;
@@ -73,18 +76,35 @@ static bool step(publisher *p, outbox_reader *reader, sink_point *point, bool *f
     return true;
 }
 
+/* The outbox is kept for the sinks that a job has, so one that an edit has added stands before its start. It has missed
+ * nothing, as long as the histories of all its views begin within what is kept. */
+static bool catch_up(publisher *p, outbox_mark *resume, errinfo *err)
+{
+    outbox_mark start = outbox_start(state_outbox(p->state));
+    if (resume->position >= start.position)
+        return true;
+    snapshot *snap = snapshot_open(p->state, err);
+    if (!snap)
+        return false;
+    bool is_new = true;
+    for (size_t i = 0; i < p->writer.view_count; i++)
+        is_new &= (uint64_t)snapshot_counter(snap, p->writer.views[i]->history_counter) >= start.position;
+    snapshot_close(snap);
+    *resume = is_new ? start : *resume;
+    return true;
+}
+
 static bool deliver(publisher *p, errinfo *err)
 {
     sink *to = p->writer.sink;
     outbox *changes = state_outbox(p->state);
     sink_point point = {.ends_commit = true};
-    if (!to->start(to, p->state, &point.mark, err))
+    if (!to->start(to, p->state, &point.mark, err) || !catch_up(p, &point.mark, err))
         return false;
     outbox_reader *reader = outbox_reader_open(changes, point.mark, err);
     if (!reader)
         return err->kind == ERR_INPUT &&
-               fail(err, ERR_FATAL, "Restore the whole state directory, or rebuild it as docs/operations.md describes.",
-                    "it stands at a point that the outbox of this state does not hold");
+               fail(err, ERR_FATAL, STATE_REBUILD, "it stands at a point that the outbox of this state does not hold");
 
     pthread_mutex_lock(&p->lock);
     bool recovered = p->report.trouble.cause[0];

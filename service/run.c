@@ -1,18 +1,23 @@
-/* service/run.c: `cdcjoin run`: opens a job's parts in order, and turns signals into a clean stop. */
+/* service/run.c: `cdcjoin run` and `cdcjoin repair`: opens a job's parts in order, and turns signals into a clean stop.
+ */
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "service/command.h"
 #include "service/job_files.h"
 #include "service/kafka/sample.h"
 #include "service/pipeline.h"
+#include "service/preflight.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8080"
+#define REPEAT_MS 200
 #define STOP_SECONDS_MAX 25 /* Within the 30 that Kubernetes allows. Ending at any point is safe. */
 
 typedef struct {
@@ -23,6 +28,14 @@ typedef struct {
     bool dismissed;
     int status; /* To exit with, if the process must end abruptly. */
 } signal_watch;
+
+static bool is_dismissed(signal_watch *w)
+{
+    pthread_mutex_lock(&w->lock);
+    bool dismissed = w->dismissed;
+    pthread_mutex_unlock(&w->lock);
+    return dismissed;
+}
 
 static void *watch_signals(void *self)
 {
@@ -41,7 +54,11 @@ static void *watch_signals(void *self)
     if (dismissed)
         return NULL;
 
-    sigtimedwait(&w->signals, NULL, &(struct timespec){.tv_sec = STOP_SECONDS_MAX});
+    /* `timeout` and some supervisors send one request twice: to the process, and to its group. */
+    int64_t asked_ms = clock_steady_ms();
+    while (sigtimedwait(&w->signals, NULL, &(struct timespec){.tv_sec = STOP_SECONDS_MAX}) > 0 &&
+           clock_steady_ms() - asked_ms < REPEAT_MS && !is_dismissed(w))
+        continue;
     pthread_mutex_lock(&w->lock);
     if (!w->dismissed) {
         log_warn("stopping at once; the next start goes on from the last commit");
@@ -90,9 +107,9 @@ static state *open_state(const run_settings *settings, const job *j, errinfo *er
     else if (settings->state_dir)
         buf_printf(&dir, "%s", settings->state_dir);
     else
-        buf_printf(&dir, "./%s.state", settings->name);
+        buf_printf(&dir, DEFAULT_STATE_DIR, settings->name);
     bool named = !scratch || mkdtemp(dir.ptr) || fail_file(err, "create", dir.ptr);
-    state *s = named ? state_open(dir.ptr, scratch, err) : NULL;
+    state *s = named ? state_open(dir.ptr, scratch ? STATE_SCRATCH : STATE_DURABLE, err) : NULL;
     if (s && !scratch)
         log_info("job %s keeps its state in %s", settings->name, dir.ptr);
     buf_free(&dir);
@@ -114,39 +131,146 @@ static void keep_freed_memory(void)
     mallopt(M_TOP_PAD, 4 << 20);
 }
 
-int run_job(const source_file *files, size_t count, const run_settings *settings)
+/* What lasts across the attempts of one command. Only a repair makes several: one more for each input that moved. */
+typedef struct {
+    const source_file *files;
+    size_t file_count;
+    const run_settings *settings;
+    signal_watch watch;
+    arena arena;
+    const char **reread; /* By table: why the next attempt is to empty it. */
+    bool *emptied;       /* By table: some attempt has. */
+    bool again;
+} runner;
+
+static bool list_rereads(runner *r, const assembly *a, errinfo *err)
 {
-    signal_watch watch = {0};
-    watch_start(&watch);
-    keep_freed_memory();
+    if (r->reread)
+        return true;
+    r->reread = ARENA_NEW(&r->arena, const char *, a->job->table_count);
+    r->emptied = ARENA_NEW(&r->arena, bool, a->job->table_count);
+    char *rest = arena_text(&r->arena, slice_of(r->settings->reread ? r->settings->reread : ""));
+    for (const char *name; (name = strtok_r(rest, ", ", &rest));) {
+        const table_reader *found = a->readers, *end = a->readers + a->reader_count;
+        while (found != end && !(found->table->stored && strcmp(found->table->schema.name, name) == 0))
+            found++;
+        if (found == end)
+            return fail(err, ERR_USAGE, "`cdcjoin check` lists the tables.", "the job stores no table \"%s\"", name);
+        r->reread[found->number] = "--reread names it";
+    }
+    return true;
+}
+
+static void announce(runner *r, const job_edit *edit)
+{
+    buf text = {0};
+    edit_describe(edit, &text);
+    if (edit->repair)
+        fputs(buf_text(&text), stdout);
+    else if (!edit->first)
+        pipeline_log_lines(&text);
+    fflush(stdout);
+    buf_free(&text);
+    for (size_t i = 0; i < edit->plan->job->table_count; i++) {
+        r->emptied[i] |= edit->tables[i].step == TABLE_NEW || edit->tables[i].step == TABLE_REREAD;
+        r->reread[i] = NULL;
+    }
+}
+
+static pipeline *open_pipeline(runner *r, assembly *a, state *s, errinfo *err)
+{
+    job_edit edit;
+    edit_request request = {.repair = r->settings->repair, .reread = r->reread};
+    if (!preflight(a, s, request, r->settings->allow_partial, &edit, err))
+        return NULL;
+    announce(r, &edit);
+    return pipeline_open(a, s, &edit, err);
+}
+
+/* `ok` is how the pipeline ended. */
+static bool conclude_repair(runner *r, const pipeline *p, bool ok, errinfo *err)
+{
+    const table_reader *moved = pipeline_moved_input(p);
+    r->again = moved && moved->table->stored && !r->emptied[moved->number];
+    if (r->again)
+        r->reread[moved->number] = arena_text(&r->arena, slice_of(err->cause));
+    if (!ok)
+        return false;
+    if (!pipeline_is_published(p))
+        return fail(err, ERR_FATAL, "Run `cdcjoin repair` again.", "the repair was stopped before it was published");
+    buf text = {0};
+    pipeline_describe_settlement(p, &text);
+    printf("%srepaired; start the job with `cdcjoin run`\n", buf_text(&text));
+    buf_free(&text);
+    return true;
+}
+
+static bool check_settings(runner *r, const assembly *a, http_settings *http, errinfo *err)
+{
+    if (r->settings->repair && a->job->batch)
+        return fail(err, ERR_USAGE, "Run it again instead.", "a batch job keeps no state that could be repaired");
+    return list_rereads(r, a, err) && (a->job->batch || r->settings->repair || http_settings_check(http, err));
+}
+
+static int attempt(runner *r)
+{
+    const run_settings *settings = r->settings;
     http_settings http = settings->http;
     http.address = http.address ? http.address : DEFAULT_ADDRESS;
+    int interrupted = settings->repair ? EXIT_FAILED : EXIT_DONE;
+    watch_set(&r->watch, NULL, interrupted);
+    r->again = false;
 
     assembly a;
     state *s = NULL;
     pipeline *p = NULL;
     http_server *server = NULL;
     errinfo err;
-    bool ok = assembly_load(files, count, settings->name, &(key_finder){kafka_find_key, NULL}, &a, &err) &&
-              (a.job->batch || http_settings_check(&http, &err)) && (s = open_state(settings, a.job, &err)) &&
-              (p = pipeline_open(&a, s, &err)) &&
-              (a.job->batch ||
+    bool ok = assembly_load(r->files, r->file_count, settings->name, &(key_finder){kafka_find_key, NULL}, &a, &err) &&
+              check_settings(r, &a, &http, &err) && (s = open_state(settings, a.job, &err)) &&
+              (p = open_pipeline(r, &a, s, &err)) &&
+              (a.job->batch || settings->repair ||
                (server = http_server_start(&http, settings->name, a.plan, s, pipeline_status_source(p), &err)));
     if (ok) {
         pipeline_start(p);
-        watch_set(&watch, p, EXIT_DONE);
+        watch_set(&r->watch, p, interrupted);
         if (server && settings->started)
             settings->started(settings->context, http_server_port(server));
         ok = pipeline_run(p, notify, server, &err);
+        ok = settings->repair ? conclude_repair(r, p, ok, &err) : ok;
     }
-    int status = ok ? EXIT_DONE : command_failed(&err);
-    watch_set(&watch, NULL, status);
+    int status = ok ? EXIT_DONE : r->again ? EXIT_FAILED : command_failed(&err);
+    watch_set(&r->watch, NULL, status);
     if (server)
         http_server_stop(server);
     pipeline_close(p);
     assembly_free(&a);
     state_close(s);
-    watch_end(&watch);
+    return status;
+}
+
+int run_job(const source_file *files, size_t count, const run_settings *settings)
+{
+    runner r = {.files = files, .file_count = count, .settings = settings};
+    watch_start(&r.watch);
+    keep_freed_memory();
+    int status;
+    do
+        status = attempt(&r);
+    while (r.again);
+    watch_end(&r.watch);
+    arena_free(&r.arena);
+    return status;
+}
+
+static int run_files(char **paths, size_t count, run_settings *settings)
+{
+    arena a = {0};
+    source_file *files;
+    errinfo err;
+    bool ok = job_files_read(paths, count, &a, &files, &err) && job_files_name(files, count, &a, &settings->name, &err);
+    int status = ok ? run_job(files, count, settings) : command_failed(&err);
+    arena_free(&a);
     return status;
 }
 
@@ -177,12 +301,26 @@ int command_run(int argc, char **argv)
     if (!command_parse(&syntax, argc, argv, &paths, &count, &status))
         return status;
     log_use_json(log_json);
+    return run_files(paths, count, &settings);
+}
 
-    arena a = {0};
-    source_file *files;
-    errinfo err;
-    bool ok = job_files_read(paths, count, &a, &files, &err) && job_files_name(files, count, &a, &settings.name, &err);
-    status = ok ? run_job(files, count, &settings) : command_failed(&err);
-    arena_free(&a);
-    return status;
+int command_repair(int argc, char **argv)
+{
+    run_settings settings = {.repair = true};
+    const flag flags[] = {
+        {"state", 0, "DIR", "the state; made if it is missing (default ./NAME.state)", .text = &settings.state_dir},
+        {"name", 0, "NAME", "the job's name (default: the last file's stem)", .text = &settings.name},
+        {"reread", 0, "TABLES", "empty these tables, with commas, and read them again", .text = &settings.reread},
+        {"allow-partial", 0, NULL, "read a table from an input that has lost its start, and delete the rows it lacks",
+         .is_set = &settings.allow_partial},
+    };
+    const command_syntax syntax = {
+        "repair JOB.sql... [flags]",
+        "Rebuilds what it must of a job's state, takes the output topics over from whoever wrote them,\npublishes "
+        "what they lack and deletes what they should not hold, and ends.",
+        flags, COUNT_OF(flags)};
+    char **paths;
+    size_t count;
+    int status;
+    return command_parse(&syntax, argc, argv, &paths, &count, &status) ? run_files(paths, count, &settings) : status;
 }

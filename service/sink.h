@@ -2,7 +2,7 @@
  *
  *   start, then any number of (write…, commit); and start again after an ERR_RETRY from any of them. */
 #pragma once
-#include "join/plan.h"
+#include "join/recall.h"
 #include "service/source.h"
 
 /* Everything written so far, as a point in the outbox. */
@@ -29,11 +29,16 @@ struct sink {
     /* Fails with an ERR_INPUT if `write` could never deliver this change. Called on the pipeline thread before the
      * commit, for every change, so it must be quick on small ones. May be NULL. */
     bool (*admit)(sink *self, size_t view, const view_change *change, errinfo *err);
+    /* Takes a change of STREAM_RAW, as `write` does. May be NULL. */
+    bool (*write_raw)(sink *self, slice raw, errinfo *err);
+    /* As in sink_access, for a sink with recallable views. Pipeline thread; the sink need not have started. */
+    bool (*recall)(sink *self, size_t view, comparison *c, errinfo *err);
+    bool (*holds_as)(sink *self, size_t view, slice row, slice held);
     void (*free)(sink *self);
 };
 
 /* Each takes its options from the views' sink tables, and connects to nothing. The Kafka sink gets all the views that
- * go to Kafka; the others get those of one table. NULL on failure. */
+ * go to Kafka, which are none if it only takes dead letters; the others get those of one table. NULL on failure. */
 sink *kafka_sink_new(const run_context *run, const view_plan *const *views, size_t count, errinfo *err);
 sink *file_sink_new(const run_context *run, const view_plan *const *views, size_t count, errinfo *err);
 sink *print_sink_new(const run_context *run, const view_plan *const *views, size_t count, errinfo *err);

@@ -16,6 +16,9 @@ struct source {
     bool (*run)(source *self, feed *f, errinfo *err);
     /* Names a record for an error: "topic users, partition 0, offset 17". Any thread. */
     void (*locate)(const source *self, const char *topic, int32_t partition, int64_t offset, buf *out);
+    /* Fails with an ERR_INPUT that says why, if reading from the start would miss rows of the table. It waits for some
+     * seconds at most. May be NULL. */
+    bool (*check_history)(const source *self, errinfo *err);
     void (*free)(source *self);
 };
 
@@ -23,7 +26,13 @@ struct source {
 typedef struct {
     const char *job_name;
     const job *job;
+    /* A repair takes a sink over from whoever wrote it last, and then publishes the outbox from this point on. */
+    bool repair;
+    outbox_mark repair_from;
 } run_context;
+
+/* The table's 'dead-letter.topic', or NULL. Only Kafka sources have one. */
+const char *source_dead_letter_topic(const table *t);
 
 /* Each takes its options from the table, other than the format's, and connects to nothing. NULL on failure. */
 source *kafka_source_new(const run_context *run, const table *t, carrier via, errinfo *err);

@@ -17,8 +17,9 @@ struct state {
     arena arena;
     const char *dir;
     char id[33];
-    bool scratch;
+    bool scratch, read_only;
     int lock_fd;
+    int pin_fd; /* The directory itself, which a backup holds a shared lock on. */
     MDB_env *env;
     MDB_dbi facts, inputs;
     tree trees[TREES_MAX];
@@ -59,6 +60,10 @@ static inline bool succeeded(snapshot *snap, int code)
 
 void state_error(const state *s, int code, errinfo *err);
 void cursors_close(snapshot *snap);
+
+MUST_USE bool damage_check_presence(state *s, errinfo *err); /* Before the database is opened, */
+void damage_watch(state *s);                                 /* and after. */
+MUST_USE bool damage_check_length(state *s, errinfo *err);
 
 /* Opens the outbox in `dir`, and cuts it back to `end`. */
 outbox *outbox_open(const char *dir, bool sync, outbox_mark end, errinfo *err);

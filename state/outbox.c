@@ -49,8 +49,7 @@ static outbox_mark *last_segment(const outbox *o)
 
 static bool damaged(const outbox *o, errinfo *err)
 {
-    return fail(err, ERR_FATAL, "Restore the whole state directory, or rebuild it as docs/operations.md describes.",
-                "the outbox in \"%s\" lacks changes that were committed", o->dir);
+    return fail(err, ERR_FATAL, STATE_REBUILD, "the outbox in \"%s\" lacks changes that were committed", o->dir);
 }
 
 /* Drops whatever lies past the last commit, and opens the last segment for appending. */

@@ -102,7 +102,7 @@ bool outbox_read(outbox_reader *r, outbox_block *block, bool *found, errinfo *er
     size_t size = sound ? sizeof header + header.size : 0;
     slice bytes = {buf_reserve(&r->block, size), size};
     if (!sound || !read_at(r, r->block.ptr, size) || block_hash(bytes) != header.hash)
-        return fail(err, ERR_FATAL, "Check the disk, then rebuild the state as docs/operations.md describes.",
+        return fail(err, ERR_FATAL, "Check the disk. " STATE_REBUILD,
                     "the outbox file \"%s\" is damaged at byte %" PRIu64, r->path.ptr, r->at.position - r->segment);
     r->at = (outbox_mark){r->at.position + size, header.hash};
     *block = (outbox_block){.stream = header.stream,

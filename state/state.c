@@ -22,8 +22,6 @@
 #define READERS_MAX 512
 #define NOTE_BYTES_MAX (64 * MIB)
 
-#define DAMAGED_REMEDY "Check the disk. If the state is damaged, rebuild it as docs/operations.md describes."
-
 void state_error(const state *s, int code, errinfo *err)
 {
     if (code > 0) {
@@ -35,8 +33,22 @@ void state_error(const state *s, int code, errinfo *err)
     }
     const char *remedy = code == MDB_MAP_FULL   ? "Raise the process's limit on address space (ulimit -v), and restart."
                          : code == MDB_DBS_FULL ? "Split the job: it has too many tables and indexes."
-                                                : DAMAGED_REMEDY;
+                                                : "Check the disk. " STATE_REBUILD;
     error_set(err, ERR_FATAL, (place){0}, remedy, "could not use the state in \"%s\": %s", s->dir, mdb_strerror(code));
+}
+
+static bool find_directory(state *s, state_mode mode, errinfo *err)
+{
+    if (mode == STATE_DURABLE || mode == STATE_SCRATCH) {
+        if (!file_make_dirs(s->dir, 0700, err))
+            return false;
+    } else if (access(arena_printf(&s->arena, "%s/outbox", s->dir), F_OK) != 0 &&
+               access(arena_printf(&s->arena, "%s/data.mdb", s->dir), F_OK) != 0 && errno == ENOENT) {
+        return fail(err, ERR_USAGE, "Give the job's state directory with --state.", "there is no state in \"%s\"",
+                    s->dir);
+    }
+    s->pin_fd = open(s->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return s->pin_fd >= 0 || fail_file(err, "open", s->dir);
 }
 
 static bool lock_directory(state *s, errinfo *err)
@@ -49,7 +61,7 @@ static bool lock_directory(state *s, errinfo *err)
         return true;
     if (errno != EWOULDBLOCK)
         return fail_file(err, "lock", path);
-    return fail(err, ERR_FATAL, "Stop that process, or give this one its own --state directory.",
+    return fail(err, ERR_FATAL, "Stop that process first. Another job needs its own --state directory.",
                 "the state directory \"%s\" is in use by another cdcjoin process", s->dir);
 }
 
@@ -61,7 +73,8 @@ static int open_environment(state *s, size_t map_bytes)
     mdb_env_set_mapsize(s->env, map_bytes);
     mdb_env_set_maxdbs(s->env, 4 * TREES_MAX); /* Room for those of an earlier job too, until they are dropped. */
     mdb_env_set_maxreaders(s->env, READERS_MAX);
-    code = mdb_env_open(s->env, s->dir, MDB_NOTLS | (s->scratch ? MDB_NOSYNC : 0), 0600);
+    code =
+        mdb_env_open(s->env, s->dir, MDB_NOTLS | (s->scratch ? MDB_NOSYNC : 0) | (s->read_only ? MDB_RDONLY : 0), 0600);
     if (code != 0) {
         mdb_env_close(s->env);
         s->env = NULL;
@@ -78,22 +91,26 @@ static bool open_database(state *s, errinfo *err)
         state_error(s, code, err);
         return false;
     }
-    return s->scratch || file_sync_dir(s->dir, err);
+    damage_watch(s);
+    return damage_check_length(s, err) && (s->scratch || s->read_only || file_sync_dir(s->dir, err));
 }
 
-static bool identify(state *s, txn *t, errinfo *err)
+static void draw_identity(txn *t)
 {
-    snapshot *stored = txn_reader(t);
+    uint64_t random[2];
+    char id[33];
+    CHECK(getrandom(random, sizeof random, 0) == sizeof random);
+    snprintf(id, sizeof id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    txn_set_fact(t, "id", slice_of(id));
+    txn_add_to_counter(t, "format", STATE_FORMAT);
+}
+
+static bool identify(state *s, snapshot *stored, errinfo *err)
+{
     slice id = snapshot_fact(stored, "id");
-    if (!id.ptr) {
-        uint64_t random[2];
-        CHECK(getrandom(random, sizeof random, 0) == sizeof random);
-        snprintf(s->id, sizeof s->id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
-        txn_set_fact(t, "id", slice_of(s->id));
-        txn_add_to_counter(t, "format", STATE_FORMAT);
-        return true;
-    }
-    snprintf(s->id, sizeof s->id, "%.*s", SLICE_ARG(id));
+    if (!snapshot_check(stored, err))
+        return false;
+    snprintf(s->id, sizeof s->id, "%.*s", (int)id.len, id.ptr ? id.ptr : "");
     int64_t format = snapshot_counter(stored, "format");
     if (format != STATE_FORMAT)
         return fail(err, ERR_FATAL, "Run the release that wrote it, or a later one.",
@@ -105,11 +122,12 @@ static bool identify(state *s, txn *t, errinfo *err)
 static bool open_catalog(state *s, errinfo *err)
 {
     MDB_txn *mdb = NULL;
-    int code = mdb_txn_begin(s->env, NULL, 0, &mdb);
+    unsigned create = s->read_only ? 0 : MDB_CREATE;
+    int code = mdb_txn_begin(s->env, NULL, s->read_only ? MDB_RDONLY : 0, &mdb);
     if (code == 0)
-        code = mdb_dbi_open(mdb, "facts", MDB_CREATE, &s->facts);
+        code = mdb_dbi_open(mdb, "facts", create, &s->facts);
     if (code == 0)
-        code = mdb_dbi_open(mdb, "inputs", MDB_CREATE, &s->inputs);
+        code = mdb_dbi_open(mdb, "inputs", create, &s->inputs);
     if (code == 0)
         code = mdb_txn_commit(mdb);
     else
@@ -124,7 +142,9 @@ static bool recover(state *s, errinfo *err)
     txn *t = state_begin(s, err);
     if (!t)
         return false;
-    if (identify(s, t, err))
+    if (!snapshot_fact(txn_reader(t), "id").ptr)
+        draw_identity(t);
+    if (identify(s, txn_reader(t), err))
         s->outbox = outbox_open(arena_printf(&s->arena, "%s/outbox", s->dir), !s->scratch,
                                 snapshot_head(txn_reader(t))->outbox, err);
     if (s->outbox)
@@ -133,14 +153,23 @@ static bool recover(state *s, errinfo *err)
     return false;
 }
 
-state *state_open(const char *dir, bool scratch, errinfo *err)
+static bool look(state *s, errinfo *err)
+{
+    snapshot *snap = snapshot_open(s, err);
+    bool ok = snap && identify(s, snap, err);
+    snapshot_close(snap);
+    return ok;
+}
+
+state *state_open(const char *dir, state_mode mode, errinfo *err)
 {
     state *s = must_calloc(1, sizeof *s);
     s->dir = arena_text(&s->arena, slice_of(dir));
-    s->scratch = scratch;
-    s->lock_fd = -1;
-    if (file_make_dirs(dir, 0700, err) && lock_directory(s, err) && open_database(s, err) && open_catalog(s, err) &&
-        recover(s, err))
+    s->scratch = mode == STATE_SCRATCH;
+    s->read_only = mode == STATE_READ_ONLY;
+    s->lock_fd = s->pin_fd = -1;
+    if (find_directory(s, mode, err) && (s->read_only || lock_directory(s, err)) && damage_check_presence(s, err) &&
+        open_database(s, err) && open_catalog(s, err) && (s->read_only ? look(s, err) : recover(s, err)))
         return s;
     state_close(s);
     return NULL;
@@ -156,6 +185,8 @@ void state_close(state *s)
         buf_free(&s->trees[i].drained_to);
     if (s->scratch)
         file_remove_tree(s->dir);
+    if (s->pin_fd >= 0)
+        close(s->pin_fd);
     if (s->lock_fd >= 0)
         close(s->lock_fd);
     arena_free(&s->arena);
@@ -184,6 +215,12 @@ uint64_t state_size_bytes(state *s)
     mdb_env_info(s->env, &info);
     mdb_env_stat(s->env, &stat);
     return (uint64_t)(info.me_last_pgno + 1) * stat.ms_psize;
+}
+
+void state_clear_dead_readers(state *s)
+{
+    int cleared;
+    mdb_reader_check(s->env, &cleared);
 }
 
 bool state_note_read(state *s, const char *name, buf *out, errinfo *err)

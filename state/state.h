@@ -7,15 +7,35 @@
 
 typedef struct state state;
 
-/* Makes the directory if it is missing, locks it, and cuts the outbox back to the last commit. A `scratch` state is
- * never synced, and is deleted on close. NULL on failure. */
-state *state_open(const char *dir, bool scratch, errinfo *err);
+/* The way out when a state is lost or damaged. */
+#define STATE_REBUILD \
+    "Move the state directory away, put a backup in its place if there is one, and run `cdcjoin repair`."
+
+typedef enum {
+    STATE_DURABLE,   /* Made if it is missing. */
+    STATE_SCRATCH,   /* The same, but never synced, and deleted on close. */
+    STATE_EXISTING,  /* Durable, and refused if it is missing. */
+    STATE_READ_ONLY, /* Existing, and perhaps in use: snapshots of its facts and inputs, notes, and state_backup. */
+} state_mode;
+
+/* Unless it is read-only, locks the directory and cuts the outbox back to the last commit. NULL on failure. From now
+ * on, a page that cannot be read ends the process with a message. */
+state *state_open(const char *dir, state_mode mode, errinfo *err);
 void state_close(state *s);
 
 const char *state_dir(const state *s);
 const char *state_id(const state *s); /* 32 hex digits, drawn when the state was made. */
 outbox *state_outbox(state *s);
 uint64_t state_size_bytes(state *s);
+
+/* Copies one commit of the state to a new directory, which appears whole or not at all. */
+MUST_USE bool state_backup(state *s, const char *destination, errinfo *err);
+
+/* Whether another process is taking a backup. It needs the outbox kept, and no page is reused until it ends. */
+bool state_is_pinned(state *s);
+
+/* Frees the pages that readers in killed processes still hold. */
+void state_clear_dead_readers(state *s);
 
 /* Small named files beside the database, replaced whole and synced, for what a sink must remember between commits.
  * Any thread. `out` stays empty if there is none. */
@@ -26,7 +46,7 @@ MUST_USE bool state_note_write(state *s, const char *name, slice contents, errin
 typedef struct {
     uint64_t version;
     outbox_mark outbox; /* Its changes end here: a subscriber that has read this snapshot goes on from this point. */
-    bool loaded;        /* The first load is over. */
+    bool loaded;        /* No view is pending (join/engine.h). */
 } commit_head;
 
 /* How far one partition or file has been applied. Its index in the list is its origin. */

@@ -123,9 +123,14 @@ uint64_t txn_version(const txn *t)
     return t->reader.head.version;
 }
 
-void txn_set_loaded(txn *t)
+outbox *txn_outbox(txn *t)
 {
-    t->reader.head.loaded = true;
+    return t->reader.state->outbox;
+}
+
+void txn_set_loaded(txn *t, bool loaded)
+{
+    t->reader.head.loaded = loaded;
 }
 
 static void put(txn *t, MDB_dbi database, slice name, slice contents)
@@ -148,10 +153,15 @@ static void set_ints(txn *t, const char *name, const int64_t *numbers, size_t co
     buf_free(&row);
 }
 
+void txn_set_counter(txn *t, const char *name, int64_t number)
+{
+    set_ints(t, name, &number, 1);
+}
+
 void txn_add_to_counter(txn *t, const char *name, int64_t amount)
 {
     if (amount != 0)
-        set_ints(t, name, &(int64_t){snapshot_counter(&t->reader, name) + amount}, 1);
+        txn_set_counter(t, name, snapshot_counter(&t->reader, name) + amount);
 }
 
 void txn_set_input(txn *t, uint32_t origin, const input *in)
@@ -166,6 +176,12 @@ void txn_set_input(txn *t, uint32_t origin, const input *in)
     put(t, t->reader.state->inputs, buf_slice(&key), buf_slice(&row));
     buf_free(&key);
     buf_free(&row);
+}
+
+void txn_clear_tree(txn *t, const tree *tr)
+{
+    if (succeeded(&t->reader, mdb_drop(t->reader.mdb, tr->main, 0)))
+        succeeded(&t->reader, mdb_drop(t->reader.mdb, tr->recent, 0));
 }
 
 void state_abort(txn *t)

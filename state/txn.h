@@ -18,9 +18,14 @@ void state_abort(txn *t);
 snapshot *txn_reader(txn *t);
 
 uint64_t txn_version(const txn *t);
-void txn_set_loaded(txn *t);
+outbox *txn_outbox(txn *t);
+void txn_set_loaded(txn *t, bool loaded);
 void txn_set_input(txn *t, uint32_t origin, const input *in);
 void txn_add_to_counter(txn *t, const char *name, int64_t amount);
+void txn_set_counter(txn *t, const char *name, int64_t number);
+
+struct tree;
+void txn_clear_tree(txn *t, const struct tree *tr);
 
 /* Small named records. Absent contents delete one. */
 void txn_set_fact(txn *t, const char *name, slice contents);

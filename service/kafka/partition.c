@@ -9,7 +9,7 @@
 
 #define REBUILD                                                                                                       \
     "Going on would keep rows that are deleted or stale. Make sure that the topic holds the whole table, with a new " \
-    "Debezium snapshot if need be, and run the job from a new state directory."
+    "Debezium snapshot if need be, and run `cdcjoin repair`."
 
 static int64_t now_ms(void)
 {

@@ -1,7 +1,7 @@
 /* service/kafka/sink.c: the `kafka` and `upsert-kafka` sinks. Publisher thread, but for `admit`.
  *
  * 1. Every transaction holds a checkpoint, so Kafka alone knows how much of the outbox is published.
- * 2. A checkpoint that this state cannot have written stops the job before it fences anyone.
+ * 2. A checkpoint that this state cannot have written stops the job before it fences anyone. Only a repair goes on.
  * 3. After a failure the sink goes on only if the latest checkpoint is of its own incarnation. */
 #include "service/sink.h"
 
@@ -10,33 +10,36 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "cdc/raw_message.h"
 #include "service/kafka/checkpoint.h"
 #include "service/kafka/output.h"
 #include "service/kafka/producer.h"
+#include "service/kafka/recall.h"
 #include "service/kafka/topics.h"
 
 #define NOTE "kafka-topics"         /* The topics that this state has published to, one a line. */
 #define PASSED_BYTES_MAX (16 * MIB) /* Of other views' changes, before a checkpoint is written to release them. */
 #define RIVAL_CLAIM_WAIT_US 2000000 /* Time for whoever fenced this instance to commit its claim. */
 
-#define START_OVER                                                                                                \
-    "To start over, delete the state directory, the checkpoint topic and the output topics; consumers must then " \
-    "drop what they have read."
+#define REPAIR "Otherwise `cdcjoin repair` takes the output over, and publishes only what it lacks."
 
 typedef struct {
     sink base;
     arena arena;
     kafka_properties properties;
+    const run_context *run;
     kafka_output *outputs;
-    const char **topics; /* Each output's, then the checkpoint topic. */
-    size_t output_count;
+    kafka_recaller **recallers; /* By output; NULL until needed. */
+    const char **topics;        /* Each output's, then the checkpoint topic, then those for dead letters. */
+    int64_t *limits;            /* Of their messages' sizes. */
+    size_t output_count, topic_count;
 
     state *state;
     checkpoint_log log; /* Open only while starting. */
     kafka_producer producer;
     checkpoint committed;
     bool claimed;
-    buf note, scratch;
+    buf note, scratch, headers;
 } kafka_sink;
 
 static const char *checkpoint_topic(const kafka_sink *k)
@@ -59,62 +62,78 @@ static bool is_in_outbox(state *s, outbox_mark mark, errinfo *err)
     return reader != NULL;
 }
 
-/* Reads the latest checkpoint, and fails unless this instance may go on from it. */
-static bool judge_checkpoint(kafka_sink *k, bool fenced, checkpoint *latest, errinfo *err)
+/* Fails unless this instance may go on from the latest checkpoint. */
+static bool may_go_on(kafka_sink *k, checkpoint *latest, bool found, errinfo *err)
 {
     const char *topic = checkpoint_topic(k), *dir = state_dir(k->state);
-    bool found;
-    if (!checkpoint_read(&k->log, fenced, latest, &found, err))
-        return false;
+    if (!found || (latest->batch && !k->claimed && k->note.len == 0))
+        latest->mark = outbox_start(state_outbox(k->state));
     if (!found)
         return k->note.len == 0 ||
-               fail(err, ERR_FATAL, "Check 'properties.bootstrap.servers' and the job's name. " START_OVER,
+               fail(err, ERR_FATAL, "Check 'properties.bootstrap.servers' and the job's name. " REPAIR,
                     "the state in \"%s\" has published before, but topic \"%s\" holds no checkpoint", dir, topic);
     if (k->claimed && strcmp(latest->incarnation, k->committed.incarnation) != 0)
         return fail(err, ERR_FATAL, "Run one instance of a job at a time.",
                     "another instance has taken over this job: the latest claim in topic \"%s\" is not ours", topic);
-    if (latest->batch && !k->claimed && k->note.len == 0) {
-        latest->mark = (outbox_mark){0};
+    if (latest->batch && !k->claimed && k->note.len == 0)
         return true;
-    }
     if (strcmp(latest->state_id, state_id(k->state)) != 0)
         return fail(err, ERR_FATAL,
                     "If another job has this name, choose a new one with --name. If this job's state is elsewhere, "
-                    "give it with --state. " START_OVER,
+                    "give it with --state. " REPAIR,
                     "the checkpoint in topic \"%s\" was written from another state directory than \"%s\"", topic, dir);
     if (is_in_outbox(k->state, latest->mark, err))
         return true;
     return err->kind == ERR_INPUT &&
-           fail(err, ERR_FATAL, "Run the job on its newest state directory. " START_OVER,
+           fail(err, ERR_FATAL, "Run the job on its newest state directory. " REPAIR,
                 "the state in \"%s\" does not hold what topic \"%s\" says was published: one of them is an old copy",
                 dir, topic);
 }
 
-static bool prepare_output(kafka_sink *k, kafka_output *out, errinfo *err)
+static bool judge_checkpoint(kafka_sink *k, bool fenced, checkpoint *latest, errinfo *err)
 {
+    bool found, takes_over = k->run->repair && !k->claimed;
+    if (!checkpoint_read(&k->log, fenced, latest, &found, err))
+        return false;
+    if (may_go_on(k, latest, found, err) && (found || !takes_over))
+        return true;
+    latest->mark = k->run->repair_from;
+    return takes_over;
+}
+
+static bool prepare_topic(kafka_sink *k, size_t number, bool compacted, errinfo *err)
+{
+    const kafka_setting config[] = {{"cleanup.policy", compacted ? "compact" : "delete", true}, {0}};
+    if (!kafka_ensure_topic(k->log.lookup, k->topics[number], -1, config, err))
+        return false;
+    kafka_topic_config described = kafka_describe_topic(k->log.lookup, k->topics[number]);
+    const char *asked = kafka_properties_get(&k->properties, "message.max.bytes");
+    int64_t limit = asked ? strtoll(asked, NULL, 0) : described.message_bytes_max;
+    k->limits[number] = described.known ? SMALLER(limit, described.message_bytes_max) : limit;
+    return true;
+}
+
+static bool prepare_output(kafka_sink *k, size_t number, errinfo *err)
+{
+    kafka_output *out = &k->outputs[number];
     int32_t partition_count;
     out->noted = has_published_to(k, out->topic);
     if (!kafka_count_partitions(k->log.lookup, out->topic, &partition_count, err))
         return false;
-    if (partition_count == 0 && out->noted && out->compacted)
-        return fail(err, ERR_FATAL, "A new topic would lack the rows that never change again. " START_OVER,
+    if (partition_count == 0 && out->noted && out->compacted && !k->run->repair)
+        return fail(err, ERR_FATAL, "`cdcjoin repair` makes it again, with every row.",
                     "topic \"%s\", which this job has published to, is gone", out->topic);
-    const kafka_setting config[] = {{"cleanup.policy", out->compacted ? "compact" : "delete", true}, {0}};
-    if (!kafka_ensure_topic(k->log.lookup, out->topic, -1, config, err))
+    if (!prepare_topic(k, number, out->compacted, err))
         return false;
-
-    kafka_topic_config described = kafka_describe_topic(k->log.lookup, out->topic);
-    const char *asked = kafka_properties_get(&k->properties, "message.max.bytes");
-    int64_t limit = asked ? strtoll(asked, NULL, 0) : described.message_bytes_max;
-    out->limit_bytes = described.known ? SMALLER(limit, described.message_bytes_max) : limit;
+    out->limit_bytes = k->limits[number];
     return true;
 }
 
 static bool open_producer(kafka_sink *k, const char *transactional_id, errinfo *err)
 {
-    kafka_producer_setup setup = {transactional_id, k->topics, k->output_count + 1, INT64_MAX, (int64_t)MIB};
-    for (size_t i = 0; i < k->output_count; i++) {
-        int64_t limit = k->outputs[i].limit_bytes;
+    kafka_producer_setup setup = {transactional_id, k->topics, k->topic_count, INT64_MAX, (int64_t)MIB};
+    for (size_t i = 0; i < k->topic_count; i++) {
+        int64_t limit = k->limits[i];
         setup.smallest_limit = SMALLER(setup.smallest_limit, limit);
         setup.largest_limit = LARGER(setup.largest_limit, limit);
     }
@@ -154,8 +173,8 @@ static bool claim(kafka_sink *k, errinfo *err)
     checkpoint latest;
     if (!judge_checkpoint(k, false, &latest, err))
         return false;
-    for (size_t i = 0; i < k->output_count; i++)
-        if (!prepare_output(k, &k->outputs[i], err))
+    for (size_t i = 0; i < k->topic_count; i++)
+        if (i < k->output_count ? !prepare_output(k, i, err) : i > k->output_count && !prepare_topic(k, i, false, err))
             return false;
     return checkpoint_ensure_topic(&k->log, err) && fence(k, &latest, err) && judge_checkpoint(k, true, &latest, err) &&
            commit_checkpoint(k, latest.mark, latest.version, err);
@@ -205,6 +224,30 @@ static bool kafka_write(sink *self, size_t which, const view_change *change, err
     return true;
 }
 
+static bool kafka_write_raw(sink *self, slice raw, errinfo *err)
+{
+    kafka_sink *k = (kafka_sink *)self;
+    raw_message m = raw_message_read(raw, &k->headers);
+    int32_t partition = m.partition == RAW_ANY_PARTITION ? RD_KAFKA_PARTITION_UA : m.partition;
+    for (size_t i = 0; i < k->topic_count; i++)
+        if (slice_equal(m.topic, slice_of(k->topics[i])))
+            return kafka_producer_send(&k->producer, i, partition, &m.message, err);
+    return true; /* An eviction from a topic that an edit has since given up. */
+}
+
+static bool recall_output(sink *self, size_t which, comparison *c, errinfo *err)
+{
+    kafka_sink *k = (kafka_sink *)self;
+    if (!k->recallers[which])
+        k->recallers[which] = kafka_recaller_new(&k->outputs[which], &k->properties, err);
+    return k->recallers[which] && kafka_recall(k->recallers[which], c, err);
+}
+
+static bool output_holds_as(sink *self, size_t which, slice row, slice held)
+{
+    return kafka_holds_as(((kafka_sink *)self)->recallers[which], row, held);
+}
+
 static bool kafka_commit(sink *self, const sink_point *point, uint64_t *durable, errinfo *err)
 {
     kafka_sink *k = (kafka_sink *)self;
@@ -228,8 +271,11 @@ static void kafka_free(sink *self)
     kafka_sink *k = (kafka_sink *)self;
     kafka_producer_close(&k->producer);
     checkpoint_close(&k->log);
-    for (size_t i = 0; i < k->output_count; i++)
+    for (size_t i = 0; i < k->output_count; i++) {
+        kafka_recaller_free(k->recallers[i]);
         kafka_output_close(&k->outputs[i]);
+    }
+    buf_free(&k->headers);
     kafka_properties_free(&k->properties);
     buf_free(&k->note);
     buf_free(&k->scratch);
@@ -254,6 +300,25 @@ static bool take_transactional_id(kafka_sink *k, const run_context *run, const v
     return fail_at(err, first ? first->value_at : (place){0}, "Write a shorter one.", "this prefix is too long");
 }
 
+/* Dead letters go to the sinks' cluster, whose transaction they share; with no such sink, to the sources' own. */
+static bool take_dead_letter_topic(kafka_sink *k, const table *t, errinfo *err)
+{
+    const char *topic = source_dead_letter_topic(t);
+    if (!topic)
+        return true;
+    place at = options_take(t->options, "", "dead-letter.topic")->value_at;
+    if (!kafka_topic_name_is_valid(topic))
+        return fail_at(err, at, KAFKA_TOPIC_RULE, "this is not a topic's name");
+    size_t known = 0;
+    while (known < k->topic_count && strcmp(k->topics[known], topic) != 0)
+        known++;
+    if (known <= k->output_count)
+        return fail_at(err, at, "Give dead letters a topic of their own.", "the job writes other things to this topic");
+    k->topics[known] = topic;
+    k->topic_count += known == k->topic_count;
+    return k->output_count > 0 || kafka_properties_take(&k->properties, t->options, err);
+}
+
 static bool take_options(kafka_sink *k, const run_context *run, const view_plan *const *views, errinfo *err)
 {
     k->topics[k->output_count] = checkpoint_topic_name(run->job_name, &k->arena);
@@ -266,6 +331,9 @@ static bool take_options(kafka_sink *k, const run_context *run, const view_plan 
             return false;
         k->topics[i] = k->outputs[i].topic;
     }
+    for (size_t i = 0; i < run->job->table_count; i++)
+        if (!take_dead_letter_topic(k, run->job->tables[i], err))
+            return false;
     return take_transactional_id(k, run, views, err);
 }
 
@@ -277,9 +345,17 @@ sink *kafka_sink_new(const run_context *run, const view_plan *const *views, size
                      .write = kafka_write,
                      .commit = kafka_commit,
                      .admit = kafka_admit,
+                     .write_raw = kafka_write_raw,
+                     .recall = recall_output,
+                     .holds_as = output_holds_as,
                      .free = kafka_free};
     k->outputs = ARENA_NEW(&k->arena, kafka_output, count);
-    k->topics = ARENA_NEW(&k->arena, const char *, count + 1);
+    k->recallers = ARENA_NEW(&k->arena, kafka_recaller *, count);
+    k->topics = ARENA_NEW(&k->arena, const char *, count + 1 + run->job->table_count);
+    k->limits = ARENA_NEW(&k->arena, int64_t, count + 1 + run->job->table_count);
+    k->limits[count] = (int64_t)MIB;
+    k->topic_count = count + 1;
+    k->run = run;
     k->output_count = count;
     k->committed.batch = run->job->batch;
     checkpoint_draw_incarnation(&k->committed);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "service/kafka/history.h"
 #include "service/kafka/partition.h"
 #include "service/kafka/scan.h"
 
@@ -464,6 +465,12 @@ static void kafka_locate(const source *self, const char *topic, int32_t partitio
     buf_printf(out, "topic %s, partition %" PRId32 ", offset %" PRId64, topic, partition, offset);
 }
 
+static bool check_history(const source *self, errinfo *err)
+{
+    const kafka_source *k = (const kafka_source *)self;
+    return kafka_check_history(&k->scan, &k->properties, err);
+}
+
 static void kafka_free(source *self)
 {
     kafka_source *k = (kafka_source *)self;
@@ -477,7 +484,8 @@ static void kafka_free(source *self)
 source *kafka_source_new(const run_context *run, const table *t, carrier via, errinfo *err)
 {
     kafka_source *k = must_calloc(1, sizeof *k);
-    k->base = (source){.via = via, .run = kafka_run, .locate = kafka_locate, .free = kafka_free};
+    k->base = (source){
+        .via = via, .run = kafka_run, .locate = kafka_locate, .check_history = check_history, .free = kafka_free};
     k->table = t;
     if (!kafka_scan_take_topics(&k->scan, t->options, err) ||
         !kafka_scan_take_bounds(&k->scan, t->options, run->job->batch, err) ||

@@ -1,5 +1,6 @@
 """`cdcjoin run` from end to end on the mock broker: starting, stopping, failing, and a seeded run against SQLite."""
 import random
+import signal
 import sqlite3
 
 import pytest
@@ -151,3 +152,11 @@ def test_check_prints_the_plan_key_and_indexes(cli):
     plan = cli.run("check", "job.sql").stdout
     for line in ("key      id", "left join on d.user_id = u.id", "index on domains (d.user_id)"):
         assert line in plan
+
+
+def test_a_stop_signal_that_comes_twice_at_once_is_one_clean_stop(cli, kafka):
+    load_reference(kafka)
+    service = cli.start(job(kafka.address))
+    service.process.send_signal(signal.SIGINT)
+    service.stop()
+    assert "stopping at once" not in service.log

@@ -152,11 +152,13 @@ static void every_answer_is_one_snapshot(void **unused)
     plan *p = plan_new(j, &err);
     state *s = state_open(dir, true, &err);
     assert_true(p && s);
-    engine *e = engine_open(p, s, (change_guard){admit_all, NULL}, &err);
+    job_edit edit;
+    assert_true(edit_work_out(p, s, (edit_request){0}, &edit, &err));
+    engine *e = engine_open(&edit, s, (sink_access){.admit = admit_all}, &err);
     assert_non_null(e);
     uint32_t origin = inputs_register(engine_inputs(e), j->tables[0], "topic", 0, false, &committed);
     commit_generation(e, j->tables[0], origin, 0);
-    assert_true(engine_finish_load(e, &err));
+    assert_true(engine_settle(e, &err));
     http_server *server = http_server_start(&(http_settings){.address = "127.0.0.1:0"}, "test", p, s,
                                             (status_source){.caught_up = always_caught_up}, &err);
     assert_non_null(server);

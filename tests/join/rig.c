@@ -7,6 +7,7 @@
 
 #include "base/key.h"
 #include "base/text.h"
+#include "join/verify.h"
 #include "service/feed.h"
 
 typedef struct {
@@ -20,13 +21,49 @@ static bool admit_all(void *context, const view_plan *v, const view_change *chan
     return true;
 }
 
+typedef struct {
+    const view_plan *view;
+    comparison *comparison;
+} recollection;
+
+static void recall_published(const void *tree_node, VISIT visit, void *context)
+{
+    const recollection *asked = context;
+    const published *p = *(published *const *)tree_node;
+    if ((visit == postorder || visit == leaf) && p->row.ptr && p->stream == asked->view->sink_stream)
+        assert_true(comparison_add_held(asked->comparison, p->row, true));
+}
+
+/* The consumer stands in for a topic, for as long as the view keeps its shape. */
+static bool recall_replayed(void *context, const view_plan *v, comparison *c, errinfo *err)
+{
+    twalk_r(((rig *)context)->replayed, recall_published, &(recollection){v, c});
+    return true;
+}
+
+static bool holds_exactly(void *context, const view_plan *v, slice row, slice held)
+{
+    return false;
+}
+
 static bool start(rig *r, const char *sql)
 {
     r->file = (source_file){"job.sql", slice_of(arena_text(&r->arena, slice_of(sql)))};
-    r->state =
-        assembly_load(&r->file, 1, "job", NULL, &r->assembly, &r->err) ? state_open(r->dir, false, &r->err) : NULL;
-    r->engine = r->state ? engine_open(r->assembly.plan, r->state, (change_guard){admit_all, NULL}, &r->err) : NULL;
+    bool loaded = assembly_load(&r->file, 1, "job", NULL, &r->assembly, &r->err);
+    r->state = loaded ? state_open(r->dir, STATE_DURABLE, &r->err) : NULL;
+    sink_access sinks = {admit_all, recall_replayed, holds_exactly, r};
+    bool ok = r->state && edit_work_out(r->assembly.plan, r->state, (edit_request){0}, &r->edit, &r->err);
+    r->engine = ok ? engine_open(&r->edit, r->state, sinks, &r->err) : NULL;
     return r->engine;
+}
+
+bool rig_verify(rig *r, buf *report)
+{
+    size_t faults;
+    sink_access sinks = {admit_all, recall_replayed, holds_exactly, r};
+    if (!verify_state(r->assembly.plan, r->state, sinks, report, &faults, &r->err))
+        fail_msg("%s", r->err.cause);
+    return faults == 0;
 }
 
 static void stop(rig *r)
@@ -190,7 +227,7 @@ bool rig_commit(rig *r)
 
 bool rig_finish_load(rig *r)
 {
-    bool ok = rig_commit(r) && engine_finish_load(r->engine, &r->err);
+    bool ok = rig_commit(r) && engine_settle(r->engine, &r->err);
     replay(r);
     return ok;
 }

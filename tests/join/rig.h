@@ -21,6 +21,7 @@ typedef struct {
     char *dir;
     assembly assembly;
     state *state;
+    job_edit edit;
     engine *engine;
     arena arena;
     buf pending;       /* The logged_changes of the next commit. */
@@ -45,6 +46,9 @@ input rig_input(rig *r, const char *table_name, int partition, uint32_t *origin)
 bool rig_feed(rig *r, const char *table_name, record *rec);
 bool rig_commit(rig *r);
 bool rig_finish_load(rig *r);
+
+/* As `cdcjoin verify`, with the replayed changes for a topic. It can be called once between restarts. */
+bool rig_verify(rig *r, buf *report);
 
 const char *rig_row_text(rig *r, slice row, bool with_hidden);
 row_list rig_scan(rig *r, scan_request request, size_t limit, buf *position, bool with_hidden);

@@ -5,12 +5,14 @@
  *   partitions TABLE N       before any record       first-load       the first load lasts until `loaded`
  *   c|r|u|d|t TABLE [ROW] [partition=N] [lsn=N] [ms=N] [key=JSON|none] [before=JSON] [newkey=JSON] [oldkey=JSON]
  *   tombstone TABLE KEY      flat TABLE ROW
- *   restart                  edit OLD NEW     replaces a word of the job, and restarts
+ *   restart                  edit OLD NEW     replaces a word of the job, and restarts; `loaded` settles the edit
+ *   damage index|counter     of the first table
  *
  * Each of these commits the records before it, and expects something:
  *
  *   changes c(…) u(…) d(…)   rows (…) (…)            error OFFSET TEXT
- *   held TEXT                clash TEXT              refused TEXT     of the restart before it
+ *   held TEXT                clash TEXT              verify TEXT      in its report, which without TEXT must be clean
+ *   refused TEXT             plan TEXT               both of the restart before it
  *
  * ROW has no spaces; "?" stands for the TOAST placeholder. The key is the row's first member unless it is given. */
 #include <glob.h>
@@ -119,6 +121,28 @@ static void expect_warning(player *p, bool held, const char *wanted)
     buf_free(&text);
 }
 
+static void expect_report(rig *r, bool of_edit, const char *wanted)
+{
+    buf text = {0};
+    if (of_edit)
+        edit_describe(&r->edit, &text);
+    else if (rig_verify(r, &text))
+        text.len = 0;
+    expect_within(buf_text(&text), wanted);
+    buf_free(&text);
+}
+
+static void damage(rig *r, const char *what)
+{
+    const table_plan *t = r->assembly.plan->tables;
+    txn *writes = state_begin(r->state, &r->err);
+    if (strcmp(what, "index") == 0)
+        txn_clear_tree(writes, t->indexes[0]->tree);
+    else
+        txn_add_to_counter(writes, t->row_counter, 1);
+    assert_true(state_commit(writes, &r->err));
+}
+
 static void expect(player *p, const char *word, char *rest)
 {
     rig *r = rig_of(p);
@@ -142,6 +166,8 @@ static void expect(player *p, const char *word, char *rest)
         assert_string_equal(rig_join(r, rig_scan(r, (scan_request){0}, 0, NULL, false)), rest);
         assert_string_equal(rig_join(r, rig_replayed(r)), engine_loaded(r->engine) ? rest : "");
         rig_take_changes(r);
+    } else if (strcmp(word, "plan") == 0 || strcmp(word, "verify") == 0) {
+        expect_report(r, *word == 'p', rest);
     } else if (strcmp(word, "held") == 0 || strcmp(word, "clash") == 0) {
         expect_warning(p, *word == 'h', rest);
     } else {
@@ -163,6 +189,8 @@ static void play_line(player *p, const char *line)
         p->loading = true;
     } else if (strcmp(word, "loaded") == 0) {
         assert_true(rig_finish_load(rig_of(p)));
+    } else if (strcmp(word, "damage") == 0) {
+        damage(rig_of(p), rest);
     } else if (strcmp(word, "partitions") == 0) {
         const char *name = strsep(&rest, " ");
         for (int i = 0; i < atoi(rest); i++)

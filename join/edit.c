@@ -1,0 +1,421 @@
+/* join/edit.c: comparing a job with the state's record of the last one. Part of the state format.
+ *
+ * The fact "job" is a row of entries, each of four strings. It holds no option that could be a secret.
+ *
+ *   title          first                  second                            third
+ *   table NAME     input and key, or ""   a row of column definitions       which columns views read
+ *                  if it is not stored
+ *   view NAME      query                  destination and shape             sink stream, if it is a stream's
+ *   letters NAME   dead-letter topic
+ *
+ * The fact "published DESTINATION" is the shape that was last settled there, and outlives the view. The counter
+ * "settled" is 1 once any view has been. The note "drained" is an outbox position. */
+#include "join/edit.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "join/layout.h"
+#include "join/output.h"
+
+#define DRAINED_NOTE "drained"
+#define SETTLED_COUNTER "settled"
+
+typedef struct {
+    slice title, first, second, third;
+} job_entry;
+
+typedef struct {
+    job_edit *edit;
+    edit_request request;
+    arena *arena;
+    snapshot *snap;
+    slice old; /* The stored record. */
+    buf record;
+    const char *undrained; /* What needs the drain. */
+    errinfo *err;
+} editor;
+
+static job_entry next_entry(slice *record)
+{
+    job_entry e;
+    e.title = row_next_optional(record);
+    e.first = row_next_optional(record);
+    e.second = row_next_optional(record);
+    e.third = row_next_optional(record);
+    return e;
+}
+
+/* Its title is absent if there is none. */
+static job_entry find_entry(slice record, slice title)
+{
+    while (record.len) {
+        job_entry e = next_entry(&record);
+        if (slice_equal(e.title, title))
+            return e;
+    }
+    return (job_entry){0};
+}
+
+/* Adds the entry to the new record, and gives its twin in the old one. */
+static job_entry exchange(editor *x, job_entry e)
+{
+    const slice parts[] = {e.title, e.first, e.second, e.third};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        row_add_optional(&x->record, parts[i]);
+    return find_entry(x->old, e.title);
+}
+
+static slice keep(editor *x, buf *text)
+{
+    slice kept = arena_copy(x->arena, buf_slice(text));
+    buf_free(text);
+    return kept;
+}
+
+static slice title_of(editor *x, const char *kind, const char *name)
+{
+    return slice_of(arena_printf(x->arena, "%s %s", kind, name));
+}
+
+static slice describe_input(editor *x, const table *t)
+{
+    static const char *const names[] = {"topic", "topic-pattern", "path"};
+    buf text = {0};
+    if (!t->stored)
+        return SLICE("");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (plan_option(t, names[i]))
+            buf_printf(&text, "%s %s ", names[i], plan_option(t, names[i]));
+    uint64_t rows_hash = 0;
+    for (size_t i = 0; i < t->row_count; i++)
+        rows_hash = XXH3_64bits_withSeed(t->rows[i].ptr, t->rows[i].len, rows_hash);
+    buf_printf(&text, "%" PRIx64 " key", rows_hash);
+    for (size_t i = 0; i < t->schema.key_count; i++)
+        buf_printf(&text, " %s", t->schema.fields[t->schema.key[i]].name);
+    return keep(x, &text);
+}
+
+static job_entry describe_table(editor *x, const table_plan *t)
+{
+    const schema *s = &t->table->schema;
+    buf columns = {0}, column = {0}, read = {0};
+    for (size_t i = 0; i < s->field_count; i++, column.len = 0) {
+        field_write_definition(&s->fields[i], &column);
+        row_add_bytes(&columns, buf_slice(&column));
+        buf_add_char(&read, t->read[i] ? 'r' : '-');
+    }
+    buf_free(&column);
+    return (job_entry){title_of(x, "table", s->name), describe_input(x, t->table), keep(x, &columns), keep(x, &read)};
+}
+
+static size_t find_column(slice columns, slice wanted)
+{
+    for (size_t i = 0; columns.len; i++)
+        if (slice_equal(row_next_optional(&columns), wanted))
+            return i;
+    return NO_COLUMN;
+}
+
+static table_edit reread(const char *reason)
+{
+    return (table_edit){.step = TABLE_REREAD, .reason = reason, .needs_history = true};
+}
+
+static table_edit compare_columns(editor *x, const schema *s, slice columns, slice stored)
+{
+    size_t *places = ARENA_NEW(x->arena, size_t, s->field_count);
+    for (size_t i = 0; i < s->field_count; i++) {
+        slice column = row_next_optional(&columns);
+        places[i] = find_column(stored, column);
+        if (places[i] == NO_COLUMN)
+            return reread(arena_printf(x->arena, "its column %.*s was never stored", SLICE_ARG(column)));
+    }
+    return (table_edit){.step = TABLE_NARROWED, .columns = places, .recount = true};
+}
+
+static table_edit compare_table(editor *x, const table_plan *t)
+{
+    job_entry now = describe_table(x, t), old = exchange(x, now);
+    bool repair = x->request.repair, stored = t->table->stored;
+    if (!old.title.ptr)
+        return (table_edit){.step = TABLE_NEW, .needs_history = repair && stored};
+    if (!stored)
+        return (table_edit){.step = TABLE_KEPT};
+    if (!slice_equal(now.first, old.first)) {
+        table_edit e = reread(old.first.len ? "its input or its key has changed" : "its rows were not stored before");
+        e.new_input = old.first.len;
+        return e;
+    }
+    if (x->request.reread && x->request.reread[t->number])
+        return reread(x->request.reread[t->number]);
+    if (!slice_equal(now.second, old.second))
+        return compare_columns(x, &t->table->schema, now.second, old.second);
+    return (table_edit){.step = TABLE_KEPT, .recount = repair || !slice_equal(now.third, old.third)};
+}
+
+static void compare_dead_letters(editor *x, const table *t)
+{
+    const char *topic = plan_option(t, "dead-letter.topic");
+    if (!topic)
+        return;
+    job_entry old = exchange(x, (job_entry){.title = title_of(x, "letters", t->schema.name), .first = slice_of(topic)});
+    if (old.title.ptr && !slice_equal(old.first, slice_of(topic)))
+        x->undrained = arena_printf(x->arena, "the dead letters of table %s", t->schema.name);
+}
+
+static void compare_tables(editor *x)
+{
+    const plan *p = x->edit->plan;
+    /* Until a view was settled, the rows may be those that a refused start read from a topic with no history. */
+    bool unproven = x->request.repair && !snapshot_counter(x->snap, SETTLED_COUNTER);
+    for (const table_plan *t = p->tables; t < p->tables + p->job->table_count; t++) {
+        if (!t->table->is_source)
+            continue;
+        table_edit *e = &x->edit->tables[t->number];
+        *e = compare_table(x, t);
+        e->needs_history |= unproven && t->table->stored;
+        compare_dead_letters(x, t->table);
+    }
+}
+
+/* Absent if nothing was. */
+static slice published_shape(const view_plan *v, snapshot *snap)
+{
+    arena a = {0};
+    slice shape = v->destination ? snapshot_fact(snap, plan_fact_name(&a, "published", v->destination)) : NO_SLICE;
+    arena_free(&a);
+    return shape;
+}
+
+void edit_note_published(const view_plan *v, txn *t)
+{
+    arena a = {0};
+    if (v->destination && !v->view->stream)
+        txn_set_fact(t, plan_fact_name(&a, "published", v->destination), slice_of(v->shape));
+    arena_free(&a);
+}
+
+void edit_note_settled(const plan *p, txn *t)
+{
+    for (size_t i = 0; i < p->job->view_count; i++)
+        txn_set_fact(t, p->views[i].pending_counter, NO_SLICE);
+    txn_set_counter(t, SETTLED_COUNTER, 1);
+    txn_set_loaded(t, true);
+}
+
+view_step edit_settling_step(const view_plan *v, snapshot *snap)
+{
+    slice shape = published_shape(v, snap);
+    if (!v->recallable || !shape.ptr)
+        return VIEW_WHOLE;
+    return slice_equal(shape, slice_of(v->shape)) ? VIEW_DIFFERENCE : VIEW_RESHAPED;
+}
+
+/* Expressions name a column by its number, so the columns behind those numbers are part of a query's definition. */
+static void write_columns_read(const leaf_plan *leaf, buf *out)
+{
+    const schema *s = &leaf->table->table->schema;
+    for (size_t i = 0; i < s->field_count; i++) {
+        if (leaf->read[i]) {
+            buf_printf(out, " $%zu ", i);
+            field_write_definition(&s->fields[i], out);
+        }
+    }
+}
+
+static job_entry describe_view(editor *x, const view_plan *v)
+{
+    buf query = {0};
+    view_write_definition(v->view, &query);
+    for (size_t i = 0; i < v->view->leaf_count; i++)
+        write_columns_read(&v->leaves[i], &query);
+    const char *output = arena_printf(x->arena, "%s\n%s", v->destination ? v->destination : "", v->shape);
+    const char *stream = arena_printf(x->arena, "%" PRIu32 "%s", v->sink_stream, v->destination ? " lasts" : "");
+    return (job_entry){title_of(x, "view", v->view->schema.name), keep(x, &query), slice_of(output),
+                       v->view->stream ? slice_of(stream) : NO_SLICE};
+}
+
+/* Whether the entry is of a stream whose changes must all reach a topic or folder. */
+static bool is_lasting_stream(job_entry e)
+{
+    return e.third.len && e.third.ptr[e.third.len - 1] == 's';
+}
+
+/* The first table that the view reads and that is loaded from its start. */
+static const table_plan *find_reloaded(const editor *x, const view_plan *v, bool or_new)
+{
+    for (const leaf_plan *leaf = v->leaves; leaf < v->leaves + v->view->leaf_count; leaf++) {
+        table_step how = x->edit->tables[leaf->table->number].step;
+        if (how == TABLE_REREAD || (or_new && how == TABLE_NEW && leaf->table->table->stored))
+            return leaf->table;
+    }
+    return NULL;
+}
+
+/* A stream that has begun cannot start again. It can wait while a table loads only if its own input is not stored,
+ * since only such input waits for the tables. */
+static bool continue_stream(editor *x, const view_plan *v, bool changed, view_step *out)
+{
+    *out = changed ? VIEW_CONTINUED : VIEW_KEPT;
+    const table_plan *reloaded = find_reloaded(x, v, true);
+    bool waits = false;
+    for (size_t i = 0; i < v->view->leaf_count; i++)
+        waits |= !v->leaves[i].table->table->stored;
+    if (!reloaded || waits)
+        return true;
+    return fail(x->err, ERR_FATAL,
+                "Undo the edit, and declare the table a second time, under another name, for the views that need it.",
+                "table %s would be read from its start, so the stream %s would repeat or misjoin its records",
+                reloaded->table->schema.name, v->view->schema.name);
+}
+
+static bool refuse_rewrite(editor *x, const view_plan *v)
+{
+    return fail(x->err, ERR_FATAL,
+                "Undo the edit, or give the sink a new topic or path, which then gets every row of the edited view.",
+                "view %s has changed, and %s holds its old rows, which cannot be corrected since %s",
+                v->view->schema.name, v->destination,
+                v->shares_destination ? "other views write there too" : "they cannot be read back and replaced by key");
+}
+
+static bool repair_view(editor *x, const view_plan *v, view_step *out)
+{
+    *out = edit_settling_step(v, x->snap);
+    if (v->recallable && *out == VIEW_WHOLE)
+        *out = VIEW_DIFFERENCE;
+    if (v->recallable || !v->destination)
+        return true;
+    return fail(x->err, ERR_FATAL,
+                "Repair the job without that INSERT. Then put it back with a new topic or path; it gets everything "
+                "that the input still holds.",
+                "view %s cannot be repaired: what %s holds of it cannot be told and corrected by key",
+                v->view->schema.name, v->destination);
+}
+
+static bool compare_view(editor *x, const view_plan *v, view_step *out)
+{
+    job_entry now = describe_view(x, v), old = exchange(x, now);
+    if (x->request.repair)
+        return repair_view(x, v, out);
+    if (is_lasting_stream(old) && !slice_equal(old.third, now.third))
+        x->undrained = arena_printf(x->arena, "the stream %s", v->view->schema.name);
+    bool begun = old.title.ptr && !snapshot_counter(x->snap, v->pending_counter);
+    bool changed = !slice_equal(now.first, old.first) || !slice_equal(now.second, old.second) ||
+                   !slice_equal(now.third, old.third);
+    if (begun && v->view->stream && old.third.ptr)
+        return continue_stream(x, v, changed, out);
+    if (begun && !changed && !find_reloaded(x, v, true)) {
+        *out = VIEW_KEPT;
+        return true;
+    }
+    *out = edit_settling_step(v, x->snap);
+    if (v->recallable || v->view->stream || !published_shape(v, x->snap).ptr)
+        return true;
+    bool wrote_there = begun && slice_starts_with(old.second, slice_of(v->destination));
+    return (v->shares_destination && !wrote_there) || refuse_rewrite(x, v);
+}
+
+static void find_removed(editor *x)
+{
+    job_edit *e = x->edit;
+    for (slice rest = x->old; rest.len;) {
+        job_entry old = next_entry(&rest);
+        if (find_entry(buf_slice(&x->record), old.title).title.ptr)
+            continue;
+        bool letters = slice_starts_with(old.title, SLICE("letters "));
+        if (letters)
+            x->undrained = "the dead letters";
+        else
+            ARENA_PUSH(x->arena, e->removed, e->removed_count) = arena_text(x->arena, old.title);
+        if (slice_starts_with(old.title, SLICE("view ")) && is_lasting_stream(old))
+            x->undrained = arena_printf(x->arena, "the removed %.*s", SLICE_ARG(old.title));
+    }
+}
+
+bool edit_note_drained(state *s, errinfo *err)
+{
+    buf row = {0};
+    row_add_int(&row, outbox_end(state_outbox(s)).position);
+    bool ok = state_note_write(s, DRAINED_NOTE, buf_slice(&row), err);
+    buf_free(&row);
+    return ok;
+}
+
+static bool check_drained(editor *x, state *s)
+{
+    job_edit *e = x->edit;
+    buf note = {0}, end = {0};
+    row_add_int(&end, snapshot_head(x->snap)->outbox.position);
+    bool ok = state_note_read(s, DRAINED_NOTE, &note, x->err);
+    e->drained = e->first || slice_equal(buf_slice(&note), buf_slice(&end));
+    e->needs_drain = x->undrained && !e->repair;
+    buf_free(&note);
+    buf_free(&end);
+    return ok && (!e->needs_drain || e->drained || x->request.foresee ||
+                  fail(x->err, ERR_FATAL,
+                       "Run the job as it was until it is ready, stop it with SIGTERM, and then start the edited one.",
+                       "the job did not stop with everything delivered, and this edit would drop what is left of %s",
+                       x->undrained));
+}
+
+bool edit_work_out(plan *p, state *s, edit_request request, job_edit *out, errinfo *err)
+{
+    editor x = {.edit = out, .request = request, .arena = &p->arena, .snap = snapshot_open(s, err), .err = err};
+    if (!x.snap)
+        return false;
+    x.old = snapshot_fact(x.snap, "job");
+    *out = (job_edit){.plan = p,
+                      .repair = request.repair,
+                      .first = !x.old.ptr,
+                      .tables = ARENA_NEW(x.arena, table_edit, p->job->table_count),
+                      .views = ARENA_NEW(x.arena, view_step, p->job->view_count)};
+    compare_tables(&x);
+    bool ok = true;
+    for (size_t i = 0; ok && i < p->job->view_count; i++)
+        ok = compare_view(&x, &p->views[i], &out->views[i]);
+    find_removed(&x);
+    ok = snapshot_check(x.snap, err) && ok && check_drained(&x, s);
+    out->record = keep(&x, &x.record);
+    snapshot_close(x.snap);
+    return ok;
+}
+
+static void describe_table_step(const table_edit *e, const char *name, buf *out)
+{
+    if (e->step == TABLE_NEW)
+        buf_printf(out, "table %s is new, and is read from its start\n", name);
+    else if (e->step == TABLE_NARROWED)
+        buf_printf(out, "table %s keeps its rows, rewritten with the declared columns\n", name);
+    else if (e->step == TABLE_REREAD)
+        buf_printf(out, "table %s is emptied and read again: %s\n", name, e->reason);
+}
+
+static void describe_view_step(const view_plan *v, view_step how, buf *out)
+{
+    const char *name = v->view->schema.name;
+    if (how == VIEW_CONTINUED)
+        buf_printf(out, "view %s is a stream: the edit holds from the next record on\n", name);
+    else if (how == VIEW_WHOLE && v->view->stream && v->whole_count == 0)
+        buf_printf(out, "view %s is a new stream: it begins where its input stands\n", name);
+    else if (how == VIEW_WHOLE)
+        buf_printf(out, "view %s is computed%s\n", name, v->view->sink ? ", and every row is published" : "");
+    else if (how == VIEW_DIFFERENCE)
+        buf_printf(out, "view %s is compared with %s, and only the difference is published\n", name, v->destination);
+    else if (how == VIEW_RESHAPED)
+        buf_printf(out, "view %s has new columns or a new format: every row is published to %s, and the rest deleted\n",
+                   name, v->destination);
+}
+
+void edit_describe(const job_edit *e, buf *out)
+{
+    const job *j = e->plan->job;
+    for (size_t i = 0; i < j->table_count; i++)
+        describe_table_step(&e->tables[i], j->tables[i]->schema.name, out);
+    for (size_t i = 0; i < j->view_count; i++)
+        describe_view_step(&e->plan->views[i], e->views[i], out);
+    for (size_t i = 0; i < e->removed_count; i++)
+        buf_printf(out, "%s is removed from the state\n", e->removed[i]);
+    if (e->needs_drain && !e->drained)
+        buf_add_text(out, "the job as it was must first stop with everything delivered, as it does on SIGTERM\n");
+}

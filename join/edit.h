@@ -1,0 +1,64 @@
+/* join/edit.h: what it takes to run a job on a state that an earlier version of it wrote, or that is to be repaired.
+ * Working that out writes nothing, so a refusal leaves the state as it was; join/attach.h carries it out. */
+#pragma once
+#include "join/plan.h"
+
+typedef enum {
+    TABLE_KEPT,
+    TABLE_NEW,
+    TABLE_NARROWED, /* Its rows are rewritten with fewer columns, or in another order. */
+    TABLE_REREAD,   /* It is emptied, and read from the start. */
+} table_step;
+
+typedef struct {
+    table_step step;
+    const char *reason;    /* For TABLE_REREAD. */
+    const size_t *columns; /* For TABLE_NARROWED: where the stored rows have each column. */
+    bool recount;          /* Its counters and held rows are worked out again. */
+    bool new_input;        /* It has another topic, path or key than before. */
+    bool needs_history;    /* Rows that its input no longer holds would be lost, and published as deletes. */
+} table_edit;
+
+typedef enum {
+    VIEW_KEPT,
+    VIEW_CONTINUED, /* An edited stream: the edit holds from the next record on. */
+    /* These make the view pending, and say what settling it publishes. */
+    VIEW_WHOLE,      /* Every row, as new. */
+    VIEW_DIFFERENCE, /* What its destination lacks, holds otherwise, or should not hold. */
+    VIEW_RESHAPED,   /* The same, with every row, since the columns or the format are new. */
+} view_step;
+
+/* It lasts as long as its plan. */
+typedef struct {
+    plan *plan;
+    bool repair;
+    bool first;         /* The state has had no job before. */
+    bool drained;       /* The sinks had taken the whole outbox when the job last stopped. */
+    bool needs_drain;   /* The edit would drop whatever they had not. */
+    table_edit *tables; /* By the job's tables and views. */
+    view_step *views;
+    const char **removed; /* "view NAME", "table NAME" */
+    size_t removed_count;
+    slice record; /* What the state is to remember of the job. */
+} job_edit;
+
+typedef struct {
+    /* Compare every view with its destination, whoever wrote that, and rebuild all that derives from the rows. */
+    bool repair;
+    const char *const *reread; /* With `repair`, by table: why it is to be read again, or NULL. May be NULL. */
+    bool foresee;              /* The job may still be running, so undelivered changes are no reason to refuse. */
+} edit_request;
+
+/* `s` may be read-only. Fails if the edit cannot be made exactly. */
+MUST_USE bool edit_work_out(plan *p, state *s, edit_request request, job_edit *out, errinfo *err);
+
+/* A line for each table and view that is not simply kept. */
+void edit_describe(const job_edit *e, buf *out);
+
+/* Remembers that the sinks have taken the outbox as far as it goes now. */
+MUST_USE bool edit_note_drained(state *s, errinfo *err);
+
+/* For settling pending views. */
+view_step edit_settling_step(const view_plan *v, snapshot *snap);
+void edit_note_published(const view_plan *v, txn *t);
+void edit_note_settled(const plan *p, txn *t);

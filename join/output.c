@@ -1,0 +1,138 @@
+/* join/output.c: from a sink table's options to a view's destination, shape and streams. */
+#include "join/output.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <xxhash.h>
+
+#include "join/layout.h"
+
+const char *plan_option(const table *t, const char *name)
+{
+    for (size_t i = 0; t && t->options && i < t->options->count; i++)
+        if (strcasecmp(t->options->items[i].name, name) == 0)
+            return t->options->items[i].value;
+    return NULL;
+}
+
+void field_write_definition(const field *f, buf *out)
+{
+    buf_printf(out, "%s ", f->name);
+    type_write(&f->type, out);
+    buf_printf(out, "%s%s", f->metadata ? " metadata " : "", f->metadata ? f->metadata : "");
+}
+
+static bool has_connector(const view *v, const char *name)
+{
+    const char *connector = plan_option(v->sink, "connector");
+    return connector && strcasecmp(connector, name) == 0;
+}
+
+static bool goes_to_kafka(const view *v)
+{
+    return has_connector(v, "kafka") || has_connector(v, "upsert-kafka");
+}
+
+static const char *find_destination(const view *v, arena *a)
+{
+    const char *topic = plan_option(v->sink, "topic"), *path = plan_option(v->sink, "path");
+    if (goes_to_kafka(v) && topic)
+        return arena_printf(a, "topic \"%s\"", topic);
+    if (!has_connector(v, "filesystem") || !path)
+        return NULL;
+    slice folder = slice_of(path);
+    while (folder.len > 1 && folder.ptr[folder.len - 1] == '/')
+        folder.len--;
+    return arena_printf(a, "folder \"%.*s\"", SLICE_ARG(folder));
+}
+
+/* Whether the option changes the bytes that a row is written as. None of these can hold a secret. */
+static bool is_format_option(const char *name)
+{
+    static const char *const patterns[] = {
+        "key.fields-prefix", "value.fields-include", "sink.version-header", "*json.*", "*csv.*", "*raw.*"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        found |= fnmatch(patterns[i], name, FNM_CASEFOLD) == 0;
+    return found && !strcasestr(name, "ignore-parse-errors") && !strcasestr(name, "fail-on-missing-field") &&
+           strncasecmp(name, "properties.", strlen("properties.")) != 0;
+}
+
+static int compare_texts(const void *left, const void *right)
+{
+    return strcasecmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static void write_format(const table *sink, arena *a, buf *out)
+{
+    const char *plain = plan_option(sink, "format"), *of_value = plain ? plain : plan_option(sink, "value.format");
+    const char *of_key = plan_option(sink, "key.format"), **settings = NULL;
+    buf_printf(out, " as %s keyed as %s", of_value ? of_value : "", of_key ? of_key : "");
+    size_t count = 0;
+    for (const option *o = sink->options->items; o != sink->options->items + sink->options->count; o++)
+        if (is_format_option(o->name))
+            ARENA_PUSH(a, settings, count) = arena_printf(a, " %s=%s", o->name, o->value);
+    if (count)
+        qsort(settings, count, sizeof *settings, compare_texts);
+    for (size_t i = 0; i < count; i++)
+        buf_add_text(out, settings[i]);
+}
+
+static const char *describe_shape(const view_plan *v, arena *a)
+{
+    const table *sink = v->view->sink;
+    buf text = {0};
+    schema_write_definition(&v->sink_schema, &text);
+    for (size_t i = 0; sink && i < sink->schema.field_count; i++)
+        if (sink->schema.fields[i].metadata)
+            field_write_definition(&sink->schema.fields[i], &text);
+    if (sink)
+        write_format(sink, a, &text);
+    const char *shape = arena_text(a, buf_slice(&text));
+    buf_free(&text);
+    return shape;
+}
+
+/* No reader may take the changes of one row layout for another's, nor a new destination get changes to rows that it
+ * never had. A stream has no rows, so what it has not delivered follows it to a new topic. The numbers are 2 and 3
+ * modulo 4, apart from those of the streams that are no view's. */
+static uint32_t stream_number(const view_plan *v)
+{
+    const char *connector = plan_option(v->view->sink, "connector");
+    buf text = {0};
+    buf_printf(&text, "%s %d %s %s", v->view->schema.name, v->checked,
+               goes_to_kafka(v->view) ? "kafka"
+               : connector            ? connector
+                                      : "",
+               v->destination && !v->view->stream ? v->destination : "");
+    schema_write_definition(&v->view->schema, &text);
+    schema_write_definition(&v->sink_schema, &text);
+    uint32_t number = (XXH32(text.ptr, text.len, 0) & ~(uint32_t)3) | 2;
+    buf_free(&text);
+    return number;
+}
+
+bool plan_output(plan *whole, view_plan *v, errinfo *err)
+{
+    const view *definition = v->view;
+    /* Where rows are only ever appended, the sink's key merely places them, and may repeat. */
+    bool by_key =
+        !definition->stream && (!definition->inserts_only || (definition->sink && definition->sink->changelog));
+    v->checked = by_key && definition->checked_key_count > 0;
+    v->destination = find_destination(definition, &whole->arena);
+    v->shape = describe_shape(v, &whole->arena);
+    v->recallable = by_key && goes_to_kafka(definition);
+    v->stream = stream_number(v);
+    v->sink_stream = v->stream + v->checked;
+    for (view_plan *earlier = whole->views; earlier < v; earlier++) {
+        if (earlier->stream == v->stream)
+            return fail_at(err, definition->at, "Rename it.", "this view's checksum happens to equal that of view %s",
+                           earlier->view->schema.name);
+        if (earlier->destination && v->destination && strcmp(earlier->destination, v->destination) == 0) {
+            earlier->shares_destination = v->shares_destination = true;
+            earlier->recallable = v->recallable = false;
+        }
+    }
+    return true;
+}

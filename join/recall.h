@@ -1,0 +1,50 @@
+/* join/recall.h: comparing a view's rows with those that its sink holds, in bounded memory. Pipeline thread only. */
+#pragma once
+#include "join/plan.h"
+#include "state/spill.h"
+
+typedef struct comparison comparison;
+
+/* What the engine asks of the sinks. */
+typedef struct {
+    /* About each change that goes to a sink, before it is committed. Fails with an ERR_INPUT. */
+    bool (*admit)(void *context, const view_plan *v, const view_change *change, errinfo *err);
+    /* For a recallable view: gives what the sink holds to comparison_add_held and comparison_add_stray. */
+    bool (*recall)(void *context, const view_plan *v, comparison *c, errinfo *err);
+    /* Whether the sink would hold `row` as `held`, although their bytes differ: a format can drop detail. */
+    bool (*holds_as)(void *context, const view_plan *v, slice row, slice held);
+    void *context;
+} sink_access;
+
+/* A sink's rows, by how they stand to the view's. */
+typedef struct {
+    uint64_t equal, missing, different, extra;
+    uint64_t strays; /* Under a key that the view would spell or place otherwise, or unreadable. */
+} sink_tally;
+
+/* Fill in the first part; then recall, add each of the view's rows, and finish. */
+struct comparison {
+    const view_plan *view;
+    sink_access sinks;
+    spill *sorted; /* Empty, and left so. */
+    const char *spill_dir;
+    uint64_t version; /* For evictions. */
+    bool reshaped;    /* Every row counts as different. */
+    /* Both fill `err` if they fail. All the evictions come first. */
+    bool (*differs)(void *context, slice held, slice row); /* Either may be absent. */
+    bool (*evict)(void *context, slice raw);               /* A message for STREAM_RAW that removes a stray. */
+    void *context;
+    errinfo *err;
+
+    sink_tally tally;
+    buf key, record;
+};
+
+MUST_USE bool comparison_recall(comparison *c);
+MUST_USE bool comparison_add_row(comparison *c, slice row);
+MUST_USE bool comparison_finish(comparison *c, bool ok); /* Only cleans up unless `ok`. */
+
+/* For the sink. A row has the view's fields; it is not `exact` if some could not be read, and so are NULL. */
+MUST_USE bool comparison_add_held(comparison *c, slice row, bool exact);
+/* `row` is absent if it could not be read at all. */
+MUST_USE bool comparison_add_stray(comparison *c, slice row, const slice *evictions, size_t count);

@@ -1,0 +1,55 @@
+/* service/preflight.c: an edit, and the sources' word that what it empties can be filled again. */
+#include "service/preflight.h"
+
+#include <unistd.h>
+
+#include "base/log.h"
+
+/* Files keep no log of what was removed from among them, but the state knows those that it has read. */
+static bool check_files(const table *t, state *s, errinfo *err)
+{
+    snapshot *snap = snapshot_open(s, err);
+    if (!snap)
+        return false;
+    arena a = {0};
+    input *read;
+    size_t count;
+    snapshot_inputs(snap, &a, &read, &count);
+    snapshot_close(snap);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        if (strcmp(read[i].table, t->schema.name) == 0 && read[i].next_offset > 0 && access(read[i].topic, F_OK) != 0)
+            ok = fail(err, ERR_INPUT, "", "the file \"%s\", which it has read, is gone", read[i].topic);
+    arena_free(&a);
+    return ok;
+}
+
+static bool check_history(const table_reader *r, const table_edit *e, state *s, bool allow_partial, errinfo *err)
+{
+    const char *name = r->table->schema.name;
+    if (r->source->check_history ? r->source->check_history(r->source, err)
+                                 : !r->decoder || e->new_input || check_files(r->table, s, err))
+        return true;
+    if (err->kind != ERR_INPUT)
+        return fail_within(err, "table %s", name);
+    if (allow_partial) {
+        log_warn("table %s: %s; rows that it no longer brings are deleted from the output", name, err->cause);
+        return true;
+    }
+    err->kind = ERR_FATAL;
+    error_set_remedy(err,
+                     "Rows that the input no longer brings would be published as deletes. Have Debezium snapshot the "
+                     "table again, wait until it has, and run `cdcjoin repair --allow-partial`.");
+    return fail_within(err, "table %s must be read from its start%s%s, but its history is incomplete", name,
+                       e->reason ? ", since " : "", e->reason ? e->reason : "");
+}
+
+bool preflight(assembly *a, state *s, edit_request request, bool allow_partial, job_edit *out, errinfo *err)
+{
+    if (!edit_work_out(a->plan, s, request, out, err))
+        return false;
+    for (const table_reader *r = a->readers; r != a->readers + a->reader_count; r++)
+        if (out->tables[r->number].needs_history && !check_history(r, &out->tables[r->number], s, allow_partial, err))
+            return false;
+    return true;
+}

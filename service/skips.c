@@ -1,0 +1,117 @@
+/* service/skips.c: the fact "skips" is a row of topic, partition, offset and time for each. Part of the state format.
+ */
+#include "service/skips.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/row.h"
+#include "state/txn.h"
+
+#define FACT "skips"
+#define WARNING_S (24 * 60 * 60)
+
+bool skips_load(state *s, arena *a, skip_list *out, errinfo *err)
+{
+    *out = (skip_list){0};
+    snapshot *snap = snapshot_open(s, err);
+    if (!snap)
+        return false;
+    for (slice rest = snapshot_fact(snap, FACT); rest.len;) {
+        skip_mark *mark = &ARENA_PUSH(a, out->items, out->count);
+        mark->record.topic = arena_text(a, row_next(&rest).s);
+        mark->record.partition = (int32_t)row_next(&rest).i;
+        mark->record.offset = (int64_t)row_next(&rest).i;
+        mark->marked_s = (int64_t)row_next(&rest).i;
+    }
+    bool ok = snapshot_check(snap, err);
+    snapshot_close(snap);
+    return ok;
+}
+
+static bool is_listed(const skip_list *list, record_address wanted)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        const record_address *s = &list->items[i].record;
+        if (s->offset == wanted.offset && s->partition == wanted.partition && strcmp(s->topic, wanted.topic) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool append(state *s, record_address skipped, errinfo *err)
+{
+    txn *t = state_begin(s, err);
+    if (!t)
+        return false;
+    buf row = {0};
+    buf_add(&row, snapshot_fact(txn_reader(t), FACT));
+    row_add_bytes(&row, slice_of(skipped.topic));
+    row_add_int(&row, skipped.partition);
+    row_add_int(&row, skipped.offset);
+    row_add_int(&row, clock_wall_us() / 1000000);
+    txn_set_fact(t, FACT, buf_slice(&row));
+    buf_free(&row);
+    return state_commit(t, err);
+}
+
+bool skips_add(state *s, record_address skipped, errinfo *err)
+{
+    arena a = {0};
+    skip_list list;
+    bool ok = skips_load(s, &a, &list, err) && (is_listed(&list, skipped) || append(s, skipped, err));
+    arena_free(&a);
+    return ok;
+}
+
+static void write_shell_word(const char *word, buf *out)
+{
+    bool plain = !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/=")];
+    buf_add_text(out, plain ? "" : "'");
+    for (const char *c = word; *c; c++)
+        buf_add(out, *c == '\'' ? SLICE("'\\''") : (slice){(uint8_t)*c < ' ' ? "?" : c, 1});
+    buf_add_text(out, plain ? "" : "'");
+}
+
+bool skips_excuse(const skip_list *list, record_address failed, errinfo *err)
+{
+    if (is_listed(list, failed)) {
+        log_warn("%s; the record is skipped, as `cdcjoin skip` asked", err->cause);
+        return true;
+    }
+    buf remedy = {0};
+    buf_printf(&remedy, "%s%sTo go on without this record: cdcjoin skip --state DIR ", err->remedy,
+               *err->remedy ? "\n" : "");
+    write_shell_word(failed.topic, &remedy);
+    error_set_remedy(err, "%s %" PRId32 " %" PRId64, buf_text(&remedy), failed.partition, failed.offset);
+    buf_free(&remedy);
+    return false;
+}
+
+static void describe(const record_address *s, buf *out)
+{
+    buf_printf(out,
+               "%s, partition %" PRId32 ", offset %" PRId64 " is marked with `cdcjoin skip`, so its row may be wrong",
+               s->topic, s->partition, s->offset);
+}
+
+void skips_describe(const skip_list *list, buf *out)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        describe(&list->items[i].record, out);
+        buf_add_char(out, '\n');
+    }
+}
+
+void skips_report(const skip_list *list, arena *a, pipeline_status *out)
+{
+    buf text = {0};
+    for (size_t i = 0; i < list->count; i++, text.len = 0) {
+        if (clock_wall_us() / 1000000 - list->items[i].marked_s > WARNING_S)
+            continue;
+        describe(&list->items[i].record, &text);
+        ARENA_PUSH(a, out->warnings, out->warning_count) = arena_text(a, buf_slice(&text));
+    }
+    buf_free(&text);
+}

@@ -1,0 +1,33 @@
+/* service/skips.h: the records that an operator has told a job to pass over if they fail. */
+#pragma once
+#include "http/status.h"
+#include "state/state.h"
+
+typedef struct {
+    const char *topic; /* Or a file's path. */
+    int32_t partition;
+    int64_t offset;
+} record_address;
+
+typedef struct {
+    record_address record;
+    int64_t marked_s; /* Since 1970. */
+} skip_mark;
+
+typedef struct {
+    skip_mark *items;
+    size_t count;
+} skip_list;
+
+MUST_USE bool skips_load(state *s, arena *a, skip_list *out, errinfo *err);
+MUST_USE bool skips_add(state *s, record_address skipped, errinfo *err);
+
+/* For a record that failed with `err`, which says where. If it is listed, logs that and returns true; otherwise adds
+ * the command that would list it to the remedy. Any thread. */
+bool skips_excuse(const skip_list *list, record_address failed, errinfo *err);
+
+/* A line for each. */
+void skips_describe(const skip_list *list, buf *out);
+
+/* Adds a warning for each that was marked lately: one that never ended would drown the others. */
+void skips_report(const skip_list *list, arena *a, pipeline_status *out);

@@ -1,0 +1,146 @@
+"""Edits and repairs on a real broker, with its transactions, access rights and compaction, and after real Flink."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from confluent_kafka import KafkaException, Producer, TopicPartition
+
+from changelog import Changelog
+from reference import EXAMPLE_JOINED, VIEW, view_row
+from servers import CDCJOIN, E2E, TIMEOUT_SECONDS, Kafka, wait_until
+from service import Service
+from stops import loaded
+
+PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    with Kafka(tmp_path_factory.mktemp("kafka"), "-l", "LOGIN:SASL_PLAINTEXT",
+               "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+               "super.users=User:ANONYMOUS", "listener.name.login.sasl.enabled.mechanisms=PLAIN",
+               f'listener.name.login.plain.sasl.jaas.config={PLAIN} user_least="secret";') as cluster:
+        yield cluster
+
+
+def command(service, word, *flags, status=0):
+    done = subprocess.run([CDCJOIN, word, service.job, "--state", service.state, *flags], capture_output=True,
+                          text=True, timeout=TIMEOUT_SECONDS)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+def run_until_ready(service):
+    with service:
+        service.await_ready()
+        service.terminate()
+
+
+def ops(changes):
+    return sorted((op, key["domain_id"]) for op, key, _ in changes)
+
+
+def test_the_documented_rights_are_enough_to_run_edit_repair_and_verify(tmp_path, kafka, name):
+    source, checkpoint, dead = loaded(kafka, name), f"cdcjoin.{name}.checkpoint", f"{name}.dead"
+    kafka.create_topics([source.output, checkpoint], 1, {"cleanup.policy": "compact"})
+    kafka.create_topics([dead], 1)
+    jars = subprocess.check_output([E2E / "jars", "kafka"], text=True).strip()
+    subprocess.run(["java", "-XX:TieredStopAtLevel=1", "-cp", jars, E2E / "Grant.java", kafka.brokers, "least",
+                    f"topic:{name}.users:read", f"topic:{name}.domains:read", f"topic:{source.output}:write",
+                    f"topic:{source.output}:read", f"topic:{dead}:write", f"topic:{checkpoint}:read",
+                    f"topic:{checkpoint}:write", f"transactional_id:cdcjoin.{name}:write"], check=True)
+    sql = source.sql.replace(f"'{kafka.brokers}'", f"""'{kafka.address("LOGIN")}',
+        'properties.security.protocol' = 'SASL_PLAINTEXT', 'properties.sasl.mechanism' = 'PLAIN',
+        'properties.sasl.username' = 'least', 'properties.sasl.password' = 'secret'""")
+    sql = sql.replace(f"'{name}.users'", f"'{name}.users', 'dead-letter.topic' = '{dead}'")
+    source.send("users", 9, {"op": "x"})
+    source.flush()
+    output, service = Changelog(kafka, source.output), Service(tmp_path, name, sql)
+    run_until_ready(service)
+    output.settle(EXAMPLE_JOINED)
+    consumer = kafka.consumer("letters", "read_committed")
+    consumer.assign([TopicPartition(dead, 0, 0)])
+    assert json.loads(consumer.poll(TIMEOUT_SECONDS).value()) == {"op": "x"}
+    consumer.close()
+
+    service.job.write_text(sql.replace("u.id = d.user_id", "u.id = d.user_id AND d.id > 1"))
+    run_until_ready(service)
+    assert ops(output.read()) == [("d", 1)]
+
+    shutil.rmtree(service.state)
+    source.put("users", 3, "Dima", "Volk")
+    source.flush()
+    command(service, "repair")
+    assert ops(output.read()) == [("u", 4)]
+    assert "3 rows equal the view's" in command(service, "verify")
+
+
+def test_repair_ignores_aborted_output_and_fences_the_old_instance(tmp_path, kafka, name):
+    source = loaded(kafka, name)
+    output = Changelog(kafka, source.output)
+    (tmp_path / "new").mkdir()
+    with Service(tmp_path, name, source.sql) as old:
+        old.await_ready()
+        output.settle(EXAMPLE_JOINED)
+        stranger = Producer({**kafka.client_settings(), "transactional.id": name})
+        stranger.init_transactions(TIMEOUT_SECONDS)
+        stranger.begin_transaction()
+        stranger.produce(source.output, None, b'{"domain_id":1}', partition=0)
+        stranger.produce(source.output, json.dumps({"op": "c", "after": {"domain_id": 8}}), b'{"domain_id":8}')
+        stranger.flush(TIMEOUT_SECONDS)
+        stranger.abort_transaction(TIMEOUT_SECONDS)
+
+        new = Service(tmp_path / "new", name, source.sql)
+        assert "4 rows were right, 0 created, 0 updated, 0 deleted\n" in command(new, "repair")
+        source.delete("domains", 4)
+        source.flush()
+        assert old.process.wait(TIMEOUT_SECONDS) == 1 and "another instance has taken over" in old.output()
+    run_until_ready(new)
+    assert ops(output.read()) == [("d", 4)]
+
+
+def test_repair_after_a_source_topic_and_the_output_topic_were_deleted(tmp_path, kafka, name):
+    source = loaded(kafka, name)
+    service = Service(tmp_path, name, source.sql)
+    run_until_ready(service)
+    kafka.delete_topics(f"{name}.users")
+    kafka.delete_topics(source.output)
+
+    def made_again():
+        try:
+            kafka.create_topics([f"{name}.users"], 3)
+        except KafkaException:
+            return False
+        return True
+    wait_until(made_again, "the topic's deletion")
+    snapshot = Producer(kafka.client_settings())
+    snapshot.produce(f"{name}.users", json.dumps({"op": "r", "after": {"id": 3, "firstname": "Dima", "lastname": "V"}}))
+    assert snapshot.flush(TIMEOUT_SECONDS) == 0
+
+    report = command(service, "repair")
+    assert "table users is emptied and read again" in report and "table domains" not in report
+    Changelog(kafka, source.output).settle([view_row(4, 3, "Dima", "V", "Cancellation")])
+
+
+def test_repair_takes_over_the_topic_that_flink_wrote(tmp_path, kafka, name):
+    source = loaded(kafka, name)
+    kafka.create_topics([source.output], 3, {"cleanup.policy": "compact"})
+    sql = source.sql.replace("'value.format' = 'debezium-json'",
+                             "'value.format' = 'debezium-json', 'key.format' = 'json', 'key.fields' = 'domain_id'")
+    bounded = "'scan.startup.mode' = 'earliest-offset', 'scan.bounded.mode' = 'latest-offset'"
+    flink_job = tmp_path / "flink.sql"
+    flink_job.write_text(sql.replace(" 'format' =", f" {bounded}, 'format' ="))
+    subprocess.run([E2E / "flink", "run", flink_job], check=True, timeout=TIMEOUT_SECONDS)
+
+    source.delete("domains", 1)
+    source.put("users", 3, "Dima", "Volk")
+    source.put("domains", 5, 2, "Renewal")
+    source.flush()
+    service = Service(tmp_path, name, sql)
+    assert "2 rows were right, 1 created, 1 updated, 1 deleted\n" in command(service, "repair")
+    assert "4 rows equal the view's" in command(service, "verify")
+    with service:
+        service.await_ready()
+        assert sorted(service.rows(VIEW), key=lambda row: row["domain_id"]) == source.joined()
