@@ -358,6 +358,15 @@ static void open_probe(stage *s)
     s->index = overlay_new(w->snap, index->tree, w->deltas ? &w->deltas[table_number].indexes[index->number] : NULL);
 }
 
+static bool is_selected(const view *v, const expr *e)
+{
+    for (size_t i = 0; i < schema_visible_count(&v->schema); i++)
+        if (expr_equal(v->columns[i], e))
+            return true;
+    return false;
+}
+
+/* The text is served over HTTP, so it must not give away a value that the view does not. */
 static bool note_widest(stage *s, const group *g)
 {
     walk *w = s->walk;
@@ -370,7 +379,10 @@ static bool note_widest(stage *s, const group *g)
         buf_add_text(&w->widest_key, i ? ", " : "");
         expr_write(s->keys[i], false, &w->widest_key);
         buf_add_char(&w->widest_key, '=');
-        text_write(&s->keys[i]->type, &v, TEXT_PRINT, &w->widest_key);
+        if (is_selected(w->view->view, s->keys[i]) || is_selected(w->view->view, s->probe->parts[i]))
+            text_write(&s->keys[i]->type, &v, TEXT_PRINT, &w->widest_key);
+        else
+            buf_add_text(&w->widest_key, "(not selected)");
     }
     return true;
 }

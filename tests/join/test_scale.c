@@ -77,6 +77,26 @@ static void a_change_that_no_row_shows_reaches_none(void **unused)
     rig_close(&r);
 }
 
+static void expect_hottest_key(const char *sql, const char *wanted)
+{
+    rig r;
+    assert_true(rig_open(&r, sql));
+    for (int i = 0; i < 3; i++)
+        put_pair(&r, "many", "c", i, 7);
+    assert_true(rig_finish_load(&r));
+    put_pair(&r, "one", "c", 7, 1);
+    assert_true(rig_commit(&r));
+    assert_string_equal(arena_text(&r.arena, buf_slice(&engine_tally(r.engine, 0)->widest_key)), wanted);
+    rig_close(&r);
+}
+
+static void a_hot_key_is_named_only_if_the_view_shows_it(void **unused)
+{
+    expect_hottest_key(TABLES "CREATE VIEW v AS SELECT m.id, m.k FROM many m JOIN one o ON m.k = o.id", "o.id=7");
+    expect_hottest_key(TABLES "CREATE VIEW v AS SELECT m.id FROM many m JOIN one o ON m.k = o.id",
+                       "o.id=(not selected)");
+}
+
 /* More tuples than a stage holds at once, and more rows than one step of a truncate. */
 static void a_wide_fan_out_and_a_large_truncate_reach_every_row(void **unused)
 {
@@ -160,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hot_key_costs_no_more_than_a_cold_one),
         cmocka_unit_test(a_change_that_no_row_shows_reaches_none),
+        cmocka_unit_test(a_hot_key_is_named_only_if_the_view_shows_it),
         cmocka_unit_test(a_wide_fan_out_and_a_large_truncate_reach_every_row),
         cmocka_unit_test(keys_past_the_limit_of_lmdb_stay_apart),
         cmocka_unit_test(a_long_chain_and_a_wide_star),
