@@ -255,6 +255,7 @@ bool plan_attach(const job_edit *edit, state *s, errinfo *err)
         return false;
     }
     txn_set_fact(x.txn, "job", edit->record);
+    edit_note_refills(edit, x.txn);
     tree_drop_unopened(x.txn);
     return state_commit(x.txn, err) && (!edit->drained || edit_note_drained(s, err));
 }

@@ -9,7 +9,8 @@
  *   letters NAME   dead-letter topic
  *
  * The fact "published DESTINATION" is the shape that was last settled there, and outlives the view. The counter
- * "settled" is 1 once any view has been. The note "drained" is an outbox position. */
+ * "settled" is 1 once any view has been. The fact "refilling TABLE" lasts from emptying a table to the next settling.
+ * The note "drained" is an outbox position. */
 #include "join/edit.h"
 
 #include <inttypes.h>
@@ -196,8 +197,43 @@ void edit_note_published(const view_plan *v, txn *t)
     arena_free(&a);
 }
 
+static void set_refilling(const table_plan *t, txn *writes, bool refilling)
+{
+    arena a = {0};
+    txn_set_fact(writes, plan_fact_name(&a, "refilling", t->table->schema.name), refilling ? SLICE("r") : NO_SLICE);
+    arena_free(&a);
+}
+
+void edit_note_refills(const job_edit *e, txn *t)
+{
+    for (size_t i = 0; i < e->plan->job->table_count; i++)
+        if (e->tables[i].needs_history || e->allow_partial)
+            set_refilling(&e->plan->tables[i], t, !e->allow_partial);
+}
+
+bool edit_check_refilled(const plan *p, snapshot *snap, errinfo *err)
+{
+    arena a = {0};
+    bool ok = true;
+    for (const table_plan *t = p->tables; ok && t < p->tables + p->job->table_count; t++) {
+        const char *name = t->table->schema.name;
+        int64_t held = snapshot_counter(snap, t->held_counter);
+        if (held > 0 && snapshot_fact(snap, plan_fact_name(&a, "refilling", name)).ptr)
+            ok = fail(err, ERR_FATAL,
+                      "Have Debezium snapshot the table again, and then repeat this command. Or run `cdcjoin repair "
+                      "--allow-partial`, which deletes those rows from the output.",
+                      "table %s was read from its start, and %" PRId64
+                      " row(s) have only a TOAST placeholder for a column that a view needs",
+                      name, held);
+    }
+    arena_free(&a);
+    return ok;
+}
+
 void edit_note_settled(const plan *p, txn *t)
 {
+    for (size_t i = 0; i < p->job->table_count; i++)
+        set_refilling(&p->tables[i], t, false);
     for (size_t i = 0; i < p->job->view_count; i++)
         txn_set_fact(t, p->views[i].pending_counter, NO_SLICE);
     txn_set_counter(t, SETTLED_COUNTER, 1);
@@ -367,6 +403,7 @@ bool edit_work_out(plan *p, state *s, edit_request request, job_edit *out, errin
     x.old = snapshot_fact(x.snap, "job");
     *out = (job_edit){.plan = p,
                       .repair = request.repair,
+                      .allow_partial = request.allow_partial,
                       .first = !x.old.ptr,
                       .tables = ARENA_NEW(x.arena, table_edit, p->job->table_count),
                       .views = ARENA_NEW(x.arena, view_step, p->job->view_count)};

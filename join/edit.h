@@ -31,7 +31,7 @@ typedef enum {
 /* It lasts as long as its plan. */
 typedef struct {
     plan *plan;
-    bool repair;
+    bool repair, allow_partial;
     bool first;         /* The state has had no job before. */
     bool drained;       /* The sinks had taken the whole outbox when the job last stopped. */
     bool needs_drain;   /* The edit would drop whatever they had not. */
@@ -46,6 +46,7 @@ typedef struct {
     /* Compare every view with its destination, whoever wrote that, and rebuild all that derives from the rows. */
     bool repair;
     const char *const *reread; /* With `repair`, by table: why it is to be read again, or NULL. May be NULL. */
+    bool allow_partial;        /* A table may come back with fewer rows than the database has. */
     bool foresee;              /* The job may still be running, so undelivered changes are no reason to refuse. */
 } edit_request;
 
@@ -58,7 +59,12 @@ void edit_describe(const job_edit *e, buf *out);
 /* Remembers that the sinks have taken the outbox as far as it goes now. */
 MUST_USE bool edit_note_drained(state *s, errinfo *err);
 
-/* For settling pending views. */
+/* Remembers which tables are being filled again, for edit_check_refilled. */
+void edit_note_refills(const job_edit *e, txn *t);
+
+/* For settling pending views. The check fails if a table came back with rows that are held back for a TOAST
+ * placeholder: compaction has removed their values, and settling would publish them as deletes. */
+MUST_USE bool edit_check_refilled(const plan *p, snapshot *snap, errinfo *err);
 view_step edit_settling_step(const view_plan *v, snapshot *snap);
 void edit_note_published(const view_plan *v, txn *t);
 void edit_note_settled(const plan *p, txn *t);

@@ -311,7 +311,8 @@ bool engine_apply(engine *e, const logged_change *changes, size_t count, bool ca
 
 bool engine_settle(engine *e, errinfo *err)
 {
-    bool ok = begin(e, err) && inputs_advance(e->inputs, e->txn, NULL, 0, e->arrivals, err) && diff_views(e, NULL);
+    bool ok = begin(e, err) && edit_check_refilled(e->plan, e->before, err) &&
+              inputs_advance(e->inputs, e->txn, NULL, 0, e->arrivals, err) && diff_views(e, NULL);
     if (ok)
         edit_note_settled(e->plan, e->txn);
     if (!end(e, ok))

@@ -11,7 +11,7 @@ static bool foretell(assembly *a, const char *dir, errinfo *err)
     job_edit edit;
     skip_list skips;
     state *s = state_open(dir, STATE_READ_ONLY, err);
-    bool ok = s && preflight(a, s, (edit_request){.foresee = true}, false, &edit, err) &&
+    bool ok = s && preflight(a, s, (edit_request){.foresee = true}, &edit, err) &&
               skips_load(s, &a->plan->arena, &skips, err);
     state_close(s);
     if (!ok)

@@ -44,12 +44,13 @@ static bool check_history(const table_reader *r, const table_edit *e, state *s, 
                        e->reason ? ", since " : "", e->reason ? e->reason : "");
 }
 
-bool preflight(assembly *a, state *s, edit_request request, bool allow_partial, job_edit *out, errinfo *err)
+bool preflight(assembly *a, state *s, edit_request request, job_edit *out, errinfo *err)
 {
     if (!edit_work_out(a->plan, s, request, out, err))
         return false;
     for (const table_reader *r = a->readers; r != a->readers + a->reader_count; r++)
-        if (out->tables[r->number].needs_history && !check_history(r, &out->tables[r->number], s, allow_partial, err))
+        if (out->tables[r->number].needs_history &&
+            !check_history(r, &out->tables[r->number], s, request.allow_partial, err))
             return false;
     return true;
 }

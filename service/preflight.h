@@ -4,5 +4,5 @@
 #include "service/assembly.h"
 
 /* Works the edit out, and refuses it if a table would be read again from an input that has lost part of it, unless
- * `allow_partial`. Only then does it connect to anything. */
-MUST_USE bool preflight(assembly *a, state *s, edit_request request, bool allow_partial, job_edit *out, errinfo *err);
+ * the request allows that. Only then does it connect to anything. */
+MUST_USE bool preflight(assembly *a, state *s, edit_request request, job_edit *out, errinfo *err);

@@ -180,8 +180,9 @@ static void announce(runner *r, const job_edit *edit)
 static pipeline *open_pipeline(runner *r, assembly *a, state *s, errinfo *err)
 {
     job_edit edit;
-    edit_request request = {.repair = r->settings->repair, .reread = r->reread};
-    if (!preflight(a, s, request, r->settings->allow_partial, &edit, err))
+    edit_request request = {
+        .repair = r->settings->repair, .reread = r->reread, .allow_partial = r->settings->allow_partial};
+    if (!preflight(a, s, request, &edit, err))
         return NULL;
     announce(r, &edit);
     return pipeline_open(a, s, &edit, err);

@@ -242,6 +242,19 @@ def test_repair_deletes_nothing_for_a_topic_that_lost_its_start_unless_told_to(l
     assert loaded.news() == [("c", None, (9, "z")), ("d", (5, "quiet"), None)]
 
 
+@pytest.mark.parametrize("snapshot", [True, False])
+def test_repair_deletes_no_row_whose_toasted_value_was_compacted_away_unless_told_to(job, kafka, snapshot):
+    kafka.produce("out", change("c", {"id": 4, "name": "long"}), b'{"id":4}')
+    kafka.upsert("items", {"id": 4, "name": "__debezium_unavailable_value", "size": 1}, op="u")
+    for report in (job.command("repair", status=1), job.refusal()):
+        assert "1 row(s) have only a TOAST placeholder" in report
+    assert job.rows() == [(4, "long")]
+    if snapshot:
+        kafka.upsert("items", {"id": 4, "name": "long", "size": 1}, op="r")
+    job.command("repair", *[] if snapshot else ["--allow-partial"])
+    assert job.rows() == [(1, "a"), (2, "b"), (3, "c")] + [(4, "long")] * snapshot
+
+
 def test_repair_reads_again_only_the_table_whose_input_moved(job, kafka):
     kafka.upsert("other", {"id": 1})
     job.edit(more=f"CREATE TABLE other (id INT PRIMARY KEY NOT ENFORCED) WITH ({job.to_topic(DEBEZIUM, 'other')});"
