@@ -8,6 +8,10 @@
 
 static bool foretell(assembly *a, const char *dir, errinfo *err)
 {
+    if (!state_exists(dir)) {
+        printf("\nthere is no state in \"%s\", so the job would begin with a first load\n", dir);
+        return true;
+    }
     job_edit edit;
     skip_list skips;
     state *s = state_open(dir, STATE_READ_ONLY, err);
@@ -50,7 +54,7 @@ int command_check(int argc, char **argv)
     const key_finder as_run_does = {kafka_find_key, NULL};
     errinfo err;
     bool ok = job_files_read(paths, count, &a, &files, &err) && job_files_name(files, count, &a, &name, &err) &&
-              assembly_load(files, count, name, dir ? &as_run_does : NULL, &checked, &err);
+              assembly_load(files, count, name, dir && state_exists(dir) ? &as_run_does : NULL, &checked, &err);
     if (ok) {
         buf text = {0};
         plan_explain(checked.plan, &text);

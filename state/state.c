@@ -37,13 +37,25 @@ void state_error(const state *s, int code, errinfo *err)
     error_set(err, ERR_FATAL, (place){0}, remedy, "could not use the state in \"%s\": %s", s->dir, mdb_strerror(code));
 }
 
+bool state_exists(const char *dir)
+{
+    static const char *const parts[] = {"outbox", "data.mdb"};
+    buf path = {0};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(parts); i++, path.len = 0) {
+        buf_printf(&path, "%s/%s", dir, parts[i]);
+        found |= access(path.ptr, F_OK) == 0 || errno != ENOENT;
+    }
+    buf_free(&path);
+    return found;
+}
+
 static bool find_directory(state *s, state_mode mode, errinfo *err)
 {
     if (mode == STATE_DURABLE || mode == STATE_SCRATCH) {
         if (!file_make_dirs(s->dir, 0700, err))
             return false;
-    } else if (access(arena_printf(&s->arena, "%s/outbox", s->dir), F_OK) != 0 &&
-               access(arena_printf(&s->arena, "%s/data.mdb", s->dir), F_OK) != 0 && errno == ENOENT) {
+    } else if (!state_exists(s->dir)) {
         return fail(err, ERR_USAGE, "Give the job's state directory with --state.", "there is no state in \"%s\"",
                     s->dir);
     }
@@ -80,6 +92,25 @@ static int open_environment(state *s, size_t map_bytes)
         s->env = NULL;
     }
     return code;
+}
+
+/* LMDB does not sync a new file's first pages, so the file gets its name only once we have. */
+static bool create_database(state *s, errinfo *err)
+{
+    const char *path = arena_printf(&s->arena, "%s/data.mdb", s->dir), *draft = arena_printf(&s->arena, "%s.new", path);
+    if (s->scratch || s->read_only || access(path, F_OK) == 0)
+        return true;
+    unlink(draft);
+    MDB_env *env = NULL;
+    int code = mdb_env_create(&env);
+    if (code == 0)
+        code = mdb_env_open(env, draft, MDB_NOSUBDIR | MDB_NOLOCK, 0600);
+    if (code == 0)
+        code = mdb_env_sync(env, true);
+    mdb_env_close(env);
+    if (code != 0)
+        state_error(s, code, err);
+    return code == 0 && (rename(draft, path) == 0 || fail_file(err, "create", path));
 }
 
 static bool open_database(state *s, errinfo *err)
@@ -169,7 +200,8 @@ state *state_open(const char *dir, state_mode mode, errinfo *err)
     s->read_only = mode == STATE_READ_ONLY;
     s->lock_fd = s->pin_fd = -1;
     if (find_directory(s, mode, err) && (s->read_only || lock_directory(s, err)) && damage_check_presence(s, err) &&
-        open_database(s, err) && open_catalog(s, err) && (s->read_only ? look(s, err) : recover(s, err)))
+        create_database(s, err) && open_database(s, err) && open_catalog(s, err) &&
+        (s->read_only ? look(s, err) : recover(s, err)))
         return s;
     state_close(s);
     return NULL;

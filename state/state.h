@@ -23,6 +23,8 @@ typedef enum {
 state *state_open(const char *dir, state_mode mode, errinfo *err);
 void state_close(state *s);
 
+bool state_exists(const char *dir); /* Sound or not. */
+
 const char *state_dir(const state *s);
 const char *state_id(const state *s); /* 32 hex digits, drawn when the state was made. */
 outbox *state_outbox(state *s);

@@ -413,7 +413,8 @@ def test_a_database_file_cut_short_under_a_running_job_ends_it_with_a_message(lo
 @pytest.mark.parametrize("words", [("backup", "copy"), ("skip", "t", "0", "0"), ("check", "job.sql"),
                                    ("verify", "job.sql")])
 def test_a_mistyped_state_directory_is_not_made(job, cli, words):
-    assert 'there is no state in "stat"' in cli.run(*words, "--state", "stat", status=2).stderr
+    done = cli.run(*words, "--state", "stat", status=0 if words[0] == "check" else 2)
+    assert 'there is no state in "stat"' in done.stdout + done.stderr
     assert not (cli.folder / "stat").exists()
 
 
