@@ -9,6 +9,7 @@ const http_route http_routes[] = {
     {"GET", "/v1/views/{view}/rows", serve_rows, ROUTE_PARAMETERS},
     {"GET", "/v1/views/{view}/count", serve_count, ROUTE_PARAMETERS},
     {"GET", "/v1/views/{view}/changes", serve_changes, ROUTE_PARAMETERS},
+    {"POST", "/v1/query", serve_query, ROUTE_PARAMETERS},
     {"GET", "/v1/views", serve_views, 0},
     {"GET", "/v1/status", serve_status, 0},
     {"GET", "/metrics", serve_metrics, 0},

@@ -25,3 +25,4 @@ request_step serve_health, serve_ready, serve_status, serve_metrics; /* monitor.
 request_step serve_views;                                            /* views.c */
 request_step serve_rows, serve_count;                                /* rows.c */
 request_step serve_changes;                                          /* changes.c */
+request_step serve_query;                                            /* query.c */

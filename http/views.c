@@ -6,6 +6,7 @@
 #include "base/key.h"
 #include "http/document.h"
 #include "http/routes.h"
+#include "join/read.h"
 #include "state/txn.h"
 
 served_view *views_prepare(const plan *p, arena *a)
@@ -67,13 +68,13 @@ void reading_end_document(const reading *from, buf *out)
     buf_add_text(out, "}\n");
 }
 
-static void write_columns(const served_view *v, arena *a, buf *out)
+void views_write_columns(const schema *s, arena *a, buf *out)
 {
     doc_raw(out, "columns", "[");
-    for (size_t i = 0; i < v->all.count; i++) {
+    for (size_t i = 0; i < s->field_count && !s->fields[i].hidden; i++) {
         doc_raw(out, NULL, "{");
-        doc_text(out, "name", v->schema->fields[i].name);
-        doc_text(out, "type", type_name(&v->schema->fields[i].type, a));
+        doc_text(out, "name", s->fields[i].name);
+        doc_text(out, "type", type_name(&s->fields[i].type, a));
         buf_add_char(out, '}');
     }
     buf_add_char(out, ']');
@@ -97,10 +98,7 @@ static void write_indexed(const served_view *v, buf *out)
 {
     doc_raw(out, "indexed", "[");
     for (size_t column = 0; column < v->all.count; column++) {
-        bool leads = false;
-        for (size_t i = 0; i < v->plan->entry_count; i++)
-            leads |= v->plan->entries[i].part_count > 0 && v->plan->entries[i].part_columns[0][column];
-        if (leads)
+        if (read_is_indexed(v->plan, column))
             doc_text(out, NULL, v->schema->fields[column].name);
     }
     buf_add_char(out, ']');
@@ -134,7 +132,7 @@ static void write_view(const served_view *v, snapshot *snap, arena *a, buf *out)
     const view *definition = v->plan->view;
     doc_raw(out, NULL, "{");
     doc_text(out, "name", v->schema->name);
-    write_columns(v, a, out);
+    views_write_columns(v->schema, a, out);
     write_key(v->schema, out);
     write_indexed(v, out);
     if (definition->stream || !snapshot_head(snap)->loaded)

@@ -13,6 +13,9 @@ MUST_USE bool views_require_rows(request *r, const served_view *v, errinfo *err)
 /* Appends what identifies a row among those of its view, as a JSON string. `scratch` is overwritten. */
 void views_write_row_key(const site *s, const served_view *v, slice row, buf *scratch, buf *out);
 
+/* The member "columns": the name and type of each that is not hidden. */
+void views_write_columns(const schema *s, arena *a, buf *out);
+
 /* A snapshot, and what every answer says about it. */
 typedef struct {
     snapshot *snapshot;

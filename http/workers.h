@@ -3,7 +3,7 @@
 #include "http/request.h"
 
 /* Each lane has its own threads and queue, so that reads of whole views never keep bounded work waiting. */
-typedef enum { LANE_BOUNDED, LANE_BULK, LANE_COUNT } lane;
+typedef enum { LANE_BOUNDED, LANE_BULK, LANE_SQL, LANE_COUNT } lane;
 
 typedef struct workers workers;
 

@@ -56,6 +56,9 @@ typedef struct {
 /* The plan lives as long as `a`. */
 void read_plan_choose(const read_query *query, arena *a, read_plan *out);
 
+/* Whether a filter on this column is a lookup by itself. */
+bool read_is_indexed(const view_plan *v, size_t column);
+
 bool read_plan_matches(const read_plan *p, slice row);
 
 /* One sentence for people. */

@@ -56,6 +56,14 @@ bool read_plan_matches(const read_plan *p, slice row)
     return true;
 }
 
+bool read_is_indexed(const view_plan *v, size_t column)
+{
+    for (size_t i = 0; i < v->entry_count; i++)
+        if (v->entries[i].part_count > 0 && v->entries[i].part_columns[0][column])
+            return true;
+    return false;
+}
+
 static bool is_fixing(const filter *f)
 {
     return f->test == FILTER_IN || f->test == FILTER_NULL;

@@ -213,8 +213,13 @@ static bool refuse_term(binder *b, const term *t)
 
 static const expr *bind_unnamed(binder *b, const scope *s, const term *t)
 {
+    const expr *intercepted;
+    if (b->intercept && b->intercept(b->context, t, &intercepted))
+        return intercepted;
     if (t->kind == TERM_CALL)
         return bind_call(b, s, t);
+    if (t->kind == TERM_PARAMETER && t->args.count)
+        return bind_unnamed(b, s, t->args.items[0]);
     if (t->kind == TERM_LITERAL) {
         size_t steps = t->value.tag == VALUE_BYTES ? t->value.s.len / 4 : 0;
         return bind_spend(b, steps, t->at) ? expr_constant(b->pool, t->type, t->value, t->at) : NULL;

@@ -22,6 +22,9 @@ typedef struct {
     expr_pool *pool;
     size_t steps; /* Work done so far. A step is about one comparison of names, or a few bytes of memory. */
     errinfo *err;
+    /* Optional: sees each term but a name first. True means that it has set `*out`, to NULL on failure. */
+    bool (*intercept)(void *context, const term *t, const expr **out);
+    void *context;
 } binder;
 
 /* Counts work, and fails once there has been too much: inlining lets a short text stand for a huge plan. */

@@ -81,11 +81,8 @@ static const term *parse_primary(parser *p)
     const term *literal = parse_literal(p);
     if (literal)
         return literal;
-    if (parser_accept(p, "?")) {
-        term *parameter = term_new(p, TERM_PARAMETER, at);
-        parameter->value = value_int((wide)p->parameter_count++);
-        return parameter;
-    }
+    if (parser_at(p, "?"))
+        return parse_parameter(p);
     if (parser_accept(p, "CASE"))
         return parse_case(p, at);
     if (parser_accept(p, "EXISTS"))

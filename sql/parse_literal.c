@@ -162,3 +162,32 @@ const term *parse_literal(parser *p)
     parser_take(p);
     return literal;
 }
+
+/* A JSON scalar has the type of the literal that is spelled like it. */
+static const term *json_literal(parser *p, const json_value *given, place at)
+{
+    if (given->kind == JSON_NUMBER) {
+        bool negative = given->text.ptr[0] == '-';
+        return number_literal(p, arena_text(p->arena, slice_from(given->text, negative)), negative, at);
+    }
+    term *literal = term_new(p, TERM_LITERAL, at);
+    if (given->kind == JSON_STRING) {
+        literal->type.kind = TYPE_STRING;
+        literal->value = value_bytes(json_text(given, p->arena));
+    } else if (given->kind != JSON_NULL) {
+        literal->type.kind = TYPE_BOOLEAN;
+        literal->value = value_int(given->kind == JSON_TRUE);
+    }
+    return literal;
+}
+
+/* parameter = "?" */
+const term *parse_parameter(parser *p)
+{
+    term *parameter = term_new(p, TERM_PARAMETER, parser_place(p));
+    parser_take(p);
+    if (p->parameter_count < p->argument_count)
+        term_add(p, parameter, json_literal(p, &p->arguments[p->parameter_count], parameter->at));
+    p->parameter_count++;
+    return parameter;
+}

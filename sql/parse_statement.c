@@ -239,3 +239,43 @@ bool syntax_parse(const source_file *file, arena *a, statement **statements, siz
     free(tokens);
     return !p.failed;
 }
+
+/* inquiry = (["EXPLAIN"] query | "SHOW VIEWS" | "SHOW TABLES" | ("DESCRIBE" | "DESC") path) [";"] */
+static inquiry parse_inquiry(parser *p)
+{
+    inquiry asked = {INQUIRY_SELECT};
+    if (parser_accept(p, "SHOW VIEWS") || parser_accept(p, "SHOW TABLES")) {
+        asked.kind = INQUIRY_SHOW_VIEWS;
+    } else if (parser_accept(p, "DESCRIBE") || parser_accept(p, "DESC")) {
+        asked = (inquiry){INQUIRY_DESCRIBE, .path = parse_path(p, "a view's name")};
+    } else {
+        if (parser_accept(p, "EXPLAIN"))
+            asked.kind = INQUIRY_EXPLAIN;
+        if (parser_at_any(p, " INSERT UPDATE DELETE MERGE TRUNCATE CREATE DROP ALTER SET "))
+            parser_fail(p, parser_place(p), "Change rows in the source database, and views in the job file.",
+                        "a query can only read");
+        if (!parser_at_any(p, " SELECT WITH VALUES ( "))
+            parser_expected(p, "SELECT, EXPLAIN, SHOW VIEWS or DESCRIBE");
+        asked.query = parse_query(p);
+    }
+    bool ended = parser_accept(p, ";");
+    if (ended && p->next->kind != TOKEN_END)
+        parser_fail(p, parser_place(p), "Send each by itself.", "there is more than one statement");
+    else if (p->next->kind != TOKEN_END)
+        parser_expected(p, "the end of the query");
+    return asked;
+}
+
+bool syntax_parse_inquiry(const source_file *file, const json_value *arguments, size_t argument_count, arena *a,
+                          inquiry *out, errinfo *err)
+{
+    token *tokens = lex(file, a, err);
+    if (!tokens)
+        return false;
+    parser p = {file, tokens, tokens, a, .arguments = arguments, .argument_count = argument_count, .err = err};
+    *out = parse_inquiry(&p);
+    free(tokens);
+    return !p.failed && (p.parameter_count == argument_count ||
+                         fail(err, ERR_USAGE, "Give one value in \"params\" for each ?, in their order.",
+                              "the query has %zu ? but %zu values for them", p.parameter_count, argument_count));
+}

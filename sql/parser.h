@@ -10,7 +10,8 @@ typedef struct {
     const token *first, *next;
     arena *arena;
     int depth;
-    size_t parameter_count;
+    const json_value *arguments; /* The values of the parameters. */
+    size_t argument_count, parameter_count;
     bool failed;
     errinfo *err;
 } parser;
@@ -51,6 +52,7 @@ term *term_call(parser *p, const char *name, place at, const term *first, const 
 const term *term_text(parser *p, const char *text, place at);
 
 const term *parse_literal(parser *p); /* NULL if none comes next. */
+const term *parse_parameter(parser *p);
 const term *parse_time_unit(parser *p);
 const term *parse_call(parser *p);
 const term *parse_sum(parser *p);

@@ -1,6 +1,7 @@
 /* sql/syntax.h: SQL as it was written, before any name is looked up. The trees live in the arena given to the parser,
  * and their depth is bounded by sql/limits.h. */
 #pragma once
+#include "base/json.h"
 #include "base/options.h"
 #include "base/type.h"
 #include "base/value.h"
@@ -32,7 +33,7 @@ typedef enum {
     TERM_CAST, /* args[0] to `type` */
     TERM_TRY_CAST,
     TERM_INTERVAL,  /* `args` are a unit and an amount. Only beside + or - does it mean anything. */
-    TERM_PARAMETER, /* ? */
+    TERM_PARAMETER, /* ?, with its value as args[0] if it was given one */
     TERM_EXISTS,    /* `query` */
     TERM_IN_QUERY,  /* args[0] IN `query` */
     TERM_SUBQUERY,  /* `query`, as a value */
@@ -43,7 +44,7 @@ struct term {
     int depth;
     place at;
     type type;
-    value value; /* Of a parameter, its number from 0. */
+    value value;
     identifiers path;
     const char *name;
     terms args;
@@ -161,6 +162,19 @@ typedef struct {
 
 /* Appends the statements of a file, as ARENA_PUSH does. A statement set gives the INSERTs in it. */
 MUST_USE bool syntax_parse(const source_file *file, arena *a, statement **statements, size_t *count, errinfo *err);
+
+typedef enum { INQUIRY_SELECT, INQUIRY_EXPLAIN, INQUIRY_SHOW_VIEWS, INQUIRY_DESCRIBE } inquiry_kind;
+
+/* What a client may ask of a running job. */
+typedef struct {
+    inquiry_kind kind;
+    const query *query; /* Of SELECT and EXPLAIN. */
+    identifiers path;   /* Of DESCRIBE. */
+} inquiry;
+
+/* `arguments` are JSON scalars, one for each ? in turn. */
+MUST_USE bool syntax_parse_inquiry(const source_file *file, const json_value *arguments, size_t argument_count,
+                                   arena *a, inquiry *out, errinfo *err);
 
 static inline bool term_is_call(const term *t, const char *name)
 {

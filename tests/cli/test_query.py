@@ -1,0 +1,306 @@
+"""POST /v1/query and `cdcjoin sql`. Seeded random queries are compared with SQLite."""
+import json
+import os
+import pty
+import random
+import select
+import sqlite3
+import subprocess
+from decimal import Decimal
+
+import pytest
+from conftest import PATIENCE_S, change, wait_until
+from test_http import file_table, one_table, problem, shop
+
+JSON = {"Content-Type": "application/json"}
+
+
+def post(service, body, query=None):
+    return service.request("POST", "/v1/query", query, JSON, body if isinstance(body, str) else json.dumps(body))
+
+
+def ask(service, sql, *params):
+    reply = post(service, {"sql": sql, "params": params})
+    assert reply.status == 200, f"{sql}\n{reply.text}"
+    return json.loads(reply.body, parse_float=Decimal)
+
+
+def rows(service, sql, *params):
+    return [tuple(row.values()) for row in ask(service, sql, *params)["rows"]]
+
+
+VIEWS = {"owned": "SELECT d.id, d.user_id, u.name, u.age, d.title, d.n FROM users u JOIN domains d ON u.id = d.user_id",
+         "padded": "SELECT d.id, d.user_id, u.name, u.age, d.title, d.n FROM domains d "
+                   "LEFT JOIN users u ON u.id = d.user_id",
+         "people": "SELECT id, name, age FROM users"}
+COLUMNS = {"owned": ["id", "user_id", "name", "age", "title", "n"], "people": ["id", "name", "age"]}
+COLUMNS["padded"] = COLUMNS["owned"]
+WORDS = ["", "a", "ab", "abc", "b", "B", "it's", "é", "世界", "a%", "z" * 300 + "1", "z" * 300 + "2"]
+
+
+class RandomQuery:
+    """A query that means the same to both engines. An ordered one has a total order."""
+
+    def __init__(self, rng):
+        self.rng, self.params, self.numbers, self.texts = rng, [], [], []
+        source = self.source()
+        where = f" WHERE {self.conjuncts()}" if rng.random() < 0.8 else ""
+        tail, distinct = "", ""
+        if grouped := rng.random() < 0.4:
+            keys = [self.value() for _ in range(rng.randrange(3))]
+            items = keys + [self.aggregate() for _ in range(rng.randint(1, 3))]
+            tail = " GROUP BY " + ", ".join(keys) if keys else ""
+            tail += f" HAVING COUNT({rng.choice(self.numbers)}) > 1" if keys and rng.random() < 0.4 else ""
+        else:
+            items = [self.value() for _ in range(rng.randint(1, 3))]
+            distinct = "DISTINCT " * (rng.random() < 0.3)
+        self.ordered = rng.random() < 0.6
+        if self.ordered:
+            order = [rng.choice([str(i + 1), f"c{i}", item]) for i, item in enumerate(items)]
+            rng.shuffle(order)
+            if not grouped and not distinct and rng.random() < 0.5:
+                first = rng.choice([["t0.id"], [rng.choice(self.numbers), "t0.id"]])
+                order = first if " JOIN " not in source else first + order
+            tail += " ORDER BY " + ", ".join(
+                key + rng.choice(["", " DESC"]) + rng.choice(["", "", "", " NULLS FIRST", " NULLS LAST"])
+                for key in order)
+            tail += rng.choice(["", f" LIMIT {rng.randrange(12)}", f" LIMIT 5 OFFSET {rng.randrange(20)}"])
+        listed = ", ".join(f"{item} AS c{i}" for i, item in enumerate(items))
+        self.sql = f"SELECT {distinct}{listed} FROM {source}{where}{tail}"
+
+    def source(self):
+        text = ""
+        for leaf in range(self.rng.choice([1, 1, 1, 2, 2, 3])):
+            view = self.rng.choice(list(VIEWS))
+            own = {kind: [f"t{leaf}.{c}" for c in COLUMNS[view] if (c in ("name", "title")) == (kind == "texts")]
+                   for kind in ("numbers", "texts")}
+            kind = self.rng.choice(["numbers"] * 4 + ["texts"])
+            on = leaf and f"{self.rng.choice(own[kind])} = {self.rng.choice(getattr(self, kind))}"
+            self.numbers += own["numbers"]
+            self.texts += own["texts"]
+            if leaf:
+                on += f" AND {self.condition()}" if self.rng.random() < 0.4 else ""
+                text += f" {self.rng.choice(['INNER', 'LEFT'])} JOIN {view} t{leaf} ON {on}"
+            else:
+                text = f"{view} t0"
+        return text
+
+    def constant(self, text):
+        value = self.rng.choice(WORDS) if text else self.rng.randint(-3, 25)
+        if self.rng.random() < 0.3:
+            self.params.append(None if self.rng.random() < 0.1 else value)
+            return "?"
+        return "'" + value.replace("'", "''") + "'" if text else str(value) + self.rng.choice([""] * 9 + [".5"])
+
+    def condition(self):
+        text = self.rng.random() < 0.3
+        column = self.rng.choice(self.texts if text else self.numbers)
+        compare, negate = self.rng.choice(["=", "=", "<", "<=", ">", ">=", "<>"]), self.rng.choice(["", "", "NOT "])
+        return self.rng.choice([
+            lambda: f"{column} {compare} {self.constant(text)}",
+            lambda: f"{self.constant(text)} {compare} {column}",
+            lambda: f"{column} {compare} {self.rng.choice(self.texts if text else self.numbers)}",
+            lambda: f"{column} {negate}IN ({', '.join(self.constant(text) for _ in range(self.rng.randint(1, 5)))})",
+            lambda: f"{column} {negate}BETWEEN {self.constant(text)} AND {self.constant(text)}",
+            lambda: f"{column} IS {negate}NULL",
+            lambda: f"{self.rng.choice(self.texts)} {negate}LIKE '{self.rng.choice(['a%', '%b', 'a_', 'ab', '世%'])}'",
+            lambda: f"({self.condition()} OR {self.condition()})"])()
+
+    def conjuncts(self):
+        return " AND ".join(self.condition() for _ in range(self.rng.choice([1, 1, 2])))
+
+    def value(self):
+        number, other = self.rng.choice(self.numbers), self.rng.choice(self.numbers)
+        return self.rng.choice([number, number, self.rng.choice(self.texts), f"{number} + {other}", f"{number} / 4",
+                                f"COALESCE({number}, 0)"])
+
+    def aggregate(self):
+        number, distinct = self.rng.choice(self.numbers), self.rng.choice(["", "", "DISTINCT "])
+        return self.rng.choice(["COUNT(*)", f"COUNT({distinct}{self.value()})", f"SUM({distinct}{number}) + 1",
+                                f"MIN({self.value()})", f"MAX({self.value()})",
+                                f"CAST(AVG({distinct}{number}) AS INT)"])
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CDCJOIN_QUERY_SEEDS", 2))))
+def test_random_queries_agree_with_sqlite(cli, seed):
+    rng = random.Random(seed)
+
+    def maybe(value):
+        return None if rng.random() < 0.15 else value
+    users = [{"id": i, "name": maybe(rng.choice(WORDS)), "age": maybe(rng.randint(-2, 9))} for i in range(1, 16)]
+    domains = [{"id": i, "user_id": maybe(rng.randint(1, 19)), "title": maybe(rng.choice(WORDS)),
+                "n": maybe(rng.randint(-5, 20))} for i in range(40)]
+    views = "".join(f"CREATE VIEW {name} AS {text};" for name, text in VIEWS.items())
+    service = cli.start(file_table(cli, "users", "id BIGINT, name STRING, age INT", users) +
+                        file_table(cli, "domains", "id BIGINT, user_id BIGINT, title STRING, n INT", domains) + views +
+                        "CREATE INDEX ON owned (name); CREATE INDEX ON padded (n); CREATE INDEX ON people (name, age);")
+    db = sqlite3.connect(":memory:")
+    db.executescript("PRAGMA case_sensitive_like = ON; CREATE TABLE users (id, name, age);"
+                     "CREATE TABLE domains (id, user_id, title, n);" + views)
+    db.executemany("INSERT INTO users VALUES (:id, :name, :age)", users)
+    db.executemany("INSERT INTO domains VALUES (:id, :user_id, :title, :n)", domains)
+    answered = 0
+    for _ in range(500):
+        query = RandomQuery(rng)
+        actual, expected = rows(service, query.sql, *query.params), db.execute(query.sql, query.params).fetchall()
+        if not query.ordered:
+            actual, expected = sorted(actual, key=repr), sorted(expected, key=repr)
+        assert actual == expected, (query.sql, query.params)
+        answered += bool(expected)
+    assert answered > 250
+
+
+def test_reply_and_names(cli):
+    service = cli.start(shop(cli))
+    assert ask(service, "select ID, id, upper(name), o.title t from Owned o where id = ?;", 4) == {
+        "columns": [{"name": "id", "type": "BIGINT"}, {"name": "id0", "type": "BIGINT"},
+                    {"name": "EXPR$2", "type": "STRING"}, {"name": "t", "type": "STRING"}],
+        "rows": [{"id": 4, "id0": 4, "EXPR$2": "MITYA", "t": "Cancellation"}],
+        "version": service.get("/v1/views").json()["version"], "caught_up": True}
+    assert rows(service, "SELECT 1 + ?, ?", 2, True) == [(3, True)]
+    assert rows(service, "SELECT name n, COUNT(*) c FROM owned GROUP BY n HAVING c > 1") == [("Egor", 3)]
+    assert rows(service, "SELECT id FROM owned ORDER BY id DESC LIMIT ? OFFSET ?", 2, 1) == [(3,), (2,)]
+    assert rows(service, "SELECT id FROM owned WHERE name = ?", "' OR 1 = 1 --") == []
+    assert rows(service, "SHOW VIEWS") == [("owned", 4, False)]
+    assert rows(service, "DESCRIBE owned")[:3] == [
+        ("id", "BIGINT", True, True), ("user_id", "BIGINT", False, True), ("name", "STRING", False, False)]
+
+    version = ask(service, "SELECT 1")["version"]
+    cli.write("domains/1.json", [change("d", before={"id": 4})])
+    assert post(service, {"sql": "SELECT COUNT(*) n FROM owned"}, {"wait.version": version + 1}).json()["rows"] == [
+        {"n": 3}]
+
+
+def test_exact_numbers_and_aggregate_types(cli):
+    big = 2**53 + 1
+    service = one_table(cli, "id BIGINT, price DECIMAL(30, 2), n INT, f DOUBLE, at TIMESTAMP(3)", [
+        {"id": big, "price": "1234567890123456789012.01", "n": 2**31 - 1, "f": 0.5, "at": "2024-01-02 03:04:05"},
+        {"id": big - 1, "price": "1234567890123456789012.02", "n": 2, "f": 1, "at": "2024-01-01 00:00:00"}])
+    assert rows(service, "SELECT id FROM v WHERE id = ?", big) == [(big,)]
+    assert rows(service, "SELECT id FROM v WHERE id = CAST(? AS BIGINT)", str(big)) == [(big,)]
+    assert rows(service, "SELECT id FROM v WHERE `at` > ?", "2024-01-02T00:00:00") == [(big,)]
+    exact = '{"sql": "SELECT id FROM v WHERE price = ?", "params": [1234567890123456789012.02]}'
+    assert post(service, exact).json()["rows"] == [{"id": big - 1}]
+    reply = ask(service, "SELECT SUM(price), AVG(price), AVG(n), SUM(id), AVG(f), MAX(`at`), COUNT(f) FROM v")
+    assert [(column["type"], reply["rows"][0][column["name"]]) for column in reply["columns"]] == [
+        ("DECIMAL(38, 2)", Decimal("2469135780246913578024.03")),
+        ("DECIMAL(38, 6)", Decimal("1234567890123456789012.015000")), ("INT", 2**30), ("BIGINT", 2 * big - 1),
+        ("DOUBLE", Decimal("0.75")), ("TIMESTAMP(3)", "2024-01-02 03:04:05"), ("BIGINT", 2)]
+    assert "SUM overflows INT" in problem(post(service, {"sql": "SELECT SUM(n) FROM v"}), 422)
+
+
+def test_conditions_become_lookups(cli):
+    service = cli.start(shop(cli) + "CREATE INDEX ON owned (title);")
+    for tail, expected in {
+            "WHERE id = 2 AND name LIKE '%r'": ["look up 1 key range in the primary key of domains"],
+            "WHERE user_id IN (1, 3, NULL)": ["look up 2 key ranges"],
+            "WHERE 2 < id": ["look up 1 key range"], "WHERE title LIKE 'App%'": ["look up 1 key range"],
+            "WHERE id + 1 = 2": ["scan"], "WHERE id = NULL": ["read nothing"],
+            "ORDER BY id DESC LIMIT 1": ["scan the primary key of domains backwards", "take the order"],
+            "ORDER BY name LIMIT 1": ["scan", "keep the first"],
+            "JOIN owned b ON b.id = a.user_id": ["scan", "for each row so far: look up"],
+            "JOIN owned b ON b.name = a.name": ["scan", "once, into a hash table"]}.items():
+        plans = [plan for _, plan in rows(service, "EXPLAIN SELECT * FROM owned a " + tail)]
+        assert len(plans) == len(expected) and all(map(str.startswith, plans, expected)), (tail, plans)
+
+
+def test_mistakes_are_named_and_placed(cli):
+    service = cli.start(shop(cli) + "CREATE VIEW names AS SELECT name FROM users;")
+    assert rows(service, "SELECT * FROM names ORDER BY 1") == [("Egor",), ("Mitya",), ("Pavel",)]
+    for marked, words in {
+            "SELECT * FROM ^users": "only views", "SELECT ^id FROM names": "unknown column",
+            "SELECT id,\n  ^titel FROM owned": "title", "DESCRIBE ^ownd": "owned",
+            "SELECT ^name, COUNT(*) FROM owned": "GROUP BY", "SELECT 1 FROM owned WHERE ^SUM(id) > 1": "HAVING",
+            "SELECT SUM(^MAX(id)) FROM owned": "within each other", "SELECT ^SUM(name) FROM owned": "a number",
+            "SELECT COUNT(*) FROM owned GROUP BY ^1": "aggregate", "SELECT id FROM owned ORDER BY ^2": "1 to 1",
+            "SELECT DISTINCT name FROM owned ORDER BY ^id": "DISTINCT", "SELECT 1 LIMIT ^-1": "0 or more",
+            "SELECT 1 FROM owned, ^names": "no equality", "SELECT 1 FROM ^(SELECT 1)": "CREATE VIEW",
+            "SELECT 1 FROM owned o ^FULL JOIN names n ON o.name = n.name": "CREATE VIEW",
+            "SELECT 1 FROM owned WHERE ^EXISTS (SELECT 1 FROM users)": "subqueries",
+            "^DELETE FROM owned": "only read", "SELECT 1; ^SELECT 2": "more than one", "^": "SELECT"}.items():
+        reply = post(service, {"sql": marked.replace("^", "")})
+        before = marked[:marked.index("^")].split("\n")
+        assert words in problem(reply, 400), marked
+        assert (reply.json()["line"], reply.json()["column"]) == (len(before), len(before[-1]) + 1), marked
+    assert "zero" in problem(post(service, {"sql": "SELECT 1 / (id - 1) FROM owned"}), 422)
+    assert "1 ? but 0" in problem(post(service, {"sql": "SELECT ?"}), 400)
+    for body, member in [({}, "sql"), ({"sql": 1}, "sql"), ({"sql": "SELECT ?", "params": [[]]}, "params"),
+                         ({"sql": "SELECT 1", "timeout_ms": 0}, "timeout_ms"), ({"query": ""}, "query"),
+                         ("SELECT 1", None), ("", None), ("[]", None)]:
+        problem(post(service, body), 400, member)
+    problem(post(service, {"sql": "SELECT 1"}, {"id": 1}), 400, "id")
+    problem(service.request("POST", "/v1/query", body="{}"), 415)
+    problem(service.get("/v1/query"), 405)
+
+
+def test_limits(cli):
+    service = one_table(cli, "id INT, n INT, s STRING", [{"id": i, "n": 0, "s": f"{i:0100}"} for i in range(300)])
+    endless = "SELECT COUNT(*) FROM v a" + "".join(f" JOIN v {name} ON {name}.n = a.n" for name in "bcdef")
+    assert "limit of 50 ms" in problem(post(service, {"sql": endless, "timeout_ms": 50}), 422)
+    assert "128 MiB" in problem(post(service, {"sql": "SELECT id FROM v ORDER BY REPEAT(s, 10000)"}), 422)
+    assert rows(service, "SELECT id FROM v ORDER BY REPEAT(s, 10000) LIMIT 1") == [(0,)]
+    assert "32 MiB" in problem(post(service, {"sql": "SELECT REPEAT(s, 10000) FROM v"}), 422)
+
+
+def client(service):
+    return "sql", "--http", f"127.0.0.1:{service.port}"
+
+
+def test_client_prints_tables(cli):
+    service = one_table(cli, "id BIGINT, s STRING", [
+        {"id": 2**53 + 1, "s": "世界"}, {"id": 1, "s": "e\u0301"}, {"id": 2, "s": "\x1b[2J\n\u202e"}, {"id": 3}])
+    assert cli.run(*client(service), "-e", "SELECT s, id FROM v ORDER BY id").stdout == (
+        " s                 |               id\n"
+        "-------------------+------------------\n"
+        " e\u0301                 |                1\n"
+        " \\u001b[2J\\n\\u202e |                2\n"
+        " NULL              |                3\n"
+        " 世界              | 9007199254740993\n"
+        "(4 rows)\n\n")
+    script = "\ufeff-- it's; a comment\r\nSELECT ';' AS `a;`;;\r\n/* ; */ SELECT MAX(id) m\r\nFROM v -- end"
+    assert cli.run(*client(service), "--json", input=script).stdout == '{"a;":";"}\n{"m":9007199254740993}\n'
+
+
+def test_client_failures(cli):
+    token = {"CDCJOIN_TOKEN": "the-token-of-the-test"}
+    service = cli.start(shop(cli), env=token)
+    done = cli.run(*client(service), "--json", env=token, status=2,
+                   input="SELECT 1 a;\nSELECT 2 b; SELECT 'é', nme FROM owned;\nSELECT 3;")
+    assert done.stdout == '{"a":1}\n{"b":2}\n'
+    assert 'stdin:2:25: error: unknown column "nme"' in done.stderr
+    assert "zero" in cli.run(*client(service), "-e", "SELECT 1 / (id - 1) FROM owned", env=token, status=1).stderr
+    assert "CDCJOIN_TOKEN" in cli.run(*client(service), "-e", "SELECT 1", status=1).stderr
+    arguments = client(service)
+    service.stop()
+    assert "no answer" in cli.run(*arguments, "-e", "SELECT 1", status=1).stderr
+
+
+def test_client_prompt(cli):
+    service = cli.start(shop(cli))
+    ours, theirs = pty.openpty()
+    process = subprocess.Popen([cli.binary, *client(service)], stdin=theirs, stdout=theirs, stderr=theirs,
+                               env={**cli.env, "HOME": str(cli.folder), "TERM": "xterm"})
+
+    def answer(keys, prompt="cdcjoin> "):
+        seen = bytearray()
+
+        def prompted():
+            seen.extend(os.read(ours, 4096) if select.select([ours], [], [], 0)[0] else b"")
+            return seen.endswith(prompt.encode())
+        os.write(ours, keys.encode())
+        wait_until(prompted, "the prompt")
+        return seen.decode()
+    try:
+        assert "owned" in answer("")
+        assert "unknown column" in answer("SELECT x;\n")
+        answer("SELECT title\n", "-> ")
+        assert "Cancellation" in answer("FROM owned WHERE id = 4;\n")
+        assert "Cancellation" in answer("\x1b[A\n")
+        os.write(ours, b"quit\n")
+        assert process.wait(PATIENCE_S) == 0
+        assert (cli.folder / ".cdcjoin_history").stat().st_mode & 0o777 == 0o600
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
