@@ -245,6 +245,9 @@ query *parse_query(parser *p)
         inner.with = q->with;
         inner.with_count = q->with_count;
         *q = inner;
+        if ((q->limit || q->offset) && parser_at_any(p, " ORDER LIMIT OFFSET FETCH "))
+            parser_fail(p, parser_place(p), "Write ORDER BY, LIMIT and OFFSET once, and in that order.",
+                        "the query in brackets already has a LIMIT or an OFFSET");
     } else if (parser_accept(p, "VALUES")) {
         parse_values(p, q);
     } else {

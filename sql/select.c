@@ -1,6 +1,7 @@
 /* sql/select.c: binding a client's SELECT. Expressions go through the same binder as those of a job. */
 #include "sql/select.h"
 
+#include "base/clock.h"
 #include "sql/bind_expr.h"
 #include "sql/limits.h"
 #include "sql/names.h"
@@ -15,6 +16,7 @@ typedef struct {
     binder binder;
     scope input, output;
     bool takes_aggregates; /* In the clause at hand. */
+    int64_t now_ms;
     errinfo *err;
 } selector;
 
@@ -36,7 +38,7 @@ bool select_find_view(const job *j, identifiers path, arena *a, size_t *index, e
     return false;
 }
 
-/* Aggregates */
+/* What a query has and a job does not */
 
 static bool same_aggregate(const aggregate *a, const aggregate *b)
 {
@@ -76,6 +78,27 @@ static const expr *bind_aggregate(selector *s, const term *t, aggregate_kind kin
     return expr_column(s->binder.pool, g.type, SELECT_GROUP_LEAF, i, arena_printf(s->arena, "%s(...)", t->name), t->at);
 }
 
+/* A job may not read the clock, but a query is answered only once. False if `t` does not read it. */
+static bool bind_clock(selector *s, const term *t, const expr **out)
+{
+    static const struct {
+        const char *name;
+        type type;
+    } clocks[] = {{"NOW", {.kind = TYPE_TIMESTAMP_LTZ, .precision = 3}},
+                  {"CURRENT_TIMESTAMP", {.kind = TYPE_TIMESTAMP_LTZ, .precision = 3}},
+                  {"LOCALTIMESTAMP", {.kind = TYPE_TIMESTAMP, .precision = 3}},
+                  {"CURRENT_DATE", {.kind = TYPE_DATE}}};
+    for (size_t i = 0; i < COUNT_OF(clocks); i++) {
+        if (term_is_call(t, clocks[i].name) && t->args.count == 0) {
+            const expr *now =
+                expr_constant(s->binder.pool, clocks[0].type, value_int((wide)s->now_ms * 1000000), t->at);
+            *out = expr_cast(s->binder.pool, now, clocks[i].type, CAST_EXPLICIT, t->at, s->err);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool intercept(void *context, const term *t, const expr **out)
 {
     selector *s = context;
@@ -85,7 +108,7 @@ static bool intercept(void *context, const term *t, const expr **out)
         return !fail_at(s->err, t->at, "Write a JOIN. Or put it in a CREATE VIEW in the job file, and query that view.",
                         "a query cannot have subqueries");
     if (t->kind != TERM_CALL || !aggregate_find(t->name, &kind))
-        return false;
+        return bind_clock(s, t, out);
     *out = bind_aggregate(s, t, kind);
     return true;
 }
@@ -340,7 +363,7 @@ static bool bind_select(selector *s, const query *q)
 bool select_bind(const job *j, const query *q, expr_pool *pool, select_plan *out, errinfo *err)
 {
     *out = (select_plan){.distinct = q->distinct.file != NULL, .limit = SIZE_MAX};
-    selector s = {.job = j, .plan = out, .arena = pool->arena, .err = err};
+    selector s = {.job = j, .plan = out, .arena = pool->arena, .now_ms = clock_wall_us() / 1000, .err = err};
     s.binder = (binder){pool, BINDING_STEPS_MAX - STEPS_MAX, err, intercept, &s};
     if (bind_select(&s, q))
         return true;

@@ -6,6 +6,7 @@ import random
 import select
 import sqlite3
 import subprocess
+from datetime import datetime, timezone
 from decimal import Decimal
 
 import pytest
@@ -161,6 +162,9 @@ def test_reply_and_names(cli):
     assert rows(service, "SELECT name n, COUNT(*) c FROM owned GROUP BY n HAVING c > 1") == [("Egor", 3)]
     assert rows(service, "SELECT id FROM owned ORDER BY id DESC LIMIT ? OFFSET ?", 2, 1) == [(3,), (2,)]
     assert rows(service, "SELECT id FROM owned WHERE name = ?", "' OR 1 = 1 --") == []
+    before = datetime.now(timezone.utc).replace(microsecond=0)
+    (now, today), = rows(service, "SELECT NOW(), CURRENT_DATE")
+    assert before <= datetime.fromisoformat(now) <= datetime.now(timezone.utc) and now.startswith(today)
     assert rows(service, "SHOW VIEWS") == [("owned", 4, False)]
     assert rows(service, "DESCRIBE owned")[:3] == [
         ("id", "BIGINT", True, True), ("user_id", "BIGINT", False, True), ("name", "STRING", False, False)]
@@ -217,6 +221,7 @@ def test_mistakes_are_named_and_placed(cli):
             "SELECT 1 FROM owned, ^names": "no equality", "SELECT 1 FROM ^(SELECT 1)": "CREATE VIEW",
             "SELECT 1 FROM owned o ^FULL JOIN names n ON o.name = n.name": "CREATE VIEW",
             "SELECT 1 FROM owned WHERE ^EXISTS (SELECT 1 FROM users)": "subqueries",
+            "(SELECT id FROM owned LIMIT 2) ^ORDER BY id": "already has a LIMIT",
             "^DELETE FROM owned": "only read", "SELECT 1; ^SELECT 2": "more than one", "^": "SELECT"}.items():
         reply = post(service, {"sql": marked.replace("^", "")})
         before = marked[:marked.index("^")].split("\n")
