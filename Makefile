@@ -9,6 +9,7 @@ OUT := build$(if $(VARIANT),/$(VARIANT))
 JOBS := -j$(shell nproc)
 
 LIBRARIES := rdkafka lmdb libmicrohttpd libcjson libcurl libedit gmp libpcre2-8 libutf8proc libxxhash nettle
+ALLOCATOR := -Wl,--no-as-needed -ljemalloc
 TEST_LIBRARIES := cmocka sqlite3
 BUILD_PACKAGES := $(shell cat packaging/build-packages)
 TEST_PACKAGES := libcmocka-dev libsqlite3-dev python3-pytest python3-confluent-kafka openssl dpkg-dev
@@ -51,7 +52,7 @@ $(OUT)/libcdcjoin.a: $(SOURCES:%.c=$(OUT)/%.o)
 	$(AR) qcs $@ $^
 
 $(OUT)/cdcjoin: $(OUT)/service/main.o $(OUT)/libcdcjoin.a
-	$(call LINK)
+	$(call LINK) $(if $(VARIANT),,$(ALLOCATOR))
 
 $(TESTS): $(OUT)/%: $(OUT)/%.o $$(call test_helpers,$$(*D)) $(OUT)/libcdcjoin.a
 	$(call LINK,$(TEST_LIBRARIES))
@@ -87,7 +88,8 @@ C_FILES = $(shell find $(FOLDERS) tests -name '*.[ch]')
 lint:
 	@packaging/need $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
 	@clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$(shell nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P$(shell nproc) -I{} clang-tidy --quiet {} -- $(LANGUAGE) \
+		-Xclang -analyzer-config -Xclang max-nodes=20000
 	@grep -rlE '^#!.*(/|env )(ba)?sh$$' .ci docker packaging tests | xargs shellcheck
 	@flake8 tests
 

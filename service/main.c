@@ -4,6 +4,10 @@
 
 #include "service/command.h"
 
+/* Read by jemalloc, which frees librdkafka's messages across threads cheaply. Huge pages spare sorted batches their TLB
+ * misses, and the background thread hands memory back when the job goes quiet. */
+const char *malloc_conf = "narenas:2,thp:always,background_thread:true,max_background_threads:1,dirty_decay_ms:5000";
+
 typedef struct {
     const char *name, *about;
     int (*run)(int argc, char **argv);

@@ -1,6 +1,5 @@
 /* service/run.c: `cdcjoin run` and `cdcjoin repair`: opens a job's parts in order, and turns signals into a clean stop.
  */
-#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -120,15 +119,6 @@ static void notify(void *server)
 {
     if (server)
         http_server_notify(server);
-}
-
-/* Batches free and allocate the same large buffers in turn; handing them back to the kernel each time would cost a
- * page fault for every page. The pipeline trims the heap when it goes quiet. */
-static void keep_freed_memory(void)
-{
-    mallopt(M_MMAP_THRESHOLD, 32 << 20);
-    mallopt(M_TRIM_THRESHOLD, 256 << 20);
-    mallopt(M_TOP_PAD, 4 << 20);
 }
 
 /* What lasts across the attempts of one command. Only a repair makes several: one more for each input that moved. */
@@ -254,7 +244,6 @@ int run_job(const source_file *files, size_t count, const run_settings *settings
 {
     runner r = {.files = files, .file_count = count, .settings = settings};
     watch_start(&r.watch);
-    keep_freed_memory();
     int status;
     do
         status = attempt(&r);
