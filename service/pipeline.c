@@ -1,6 +1,5 @@
 /* service/pipeline.c: the loop that applies batches, and the chores between them. */
 #include <inttypes.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -178,14 +177,14 @@ static bool watch_clashes(loop *l, int64_t now_ms, errinfo *err)
 }
 
 /* Two batches take turns, so it takes a few calls to meet both. */
-static void rest(loop *l, int64_t now_ms)
+static bool rest(loop *l, int64_t now_ms, errinfo *err)
 {
     if (l->rests_due == 0 || now_ms - l->large_batch_ms < REST_AFTER_MS)
-        return;
+        return true;
     l->rests_due--;
     batch_free(&l->batch);
     engine_rest(l->pipeline->engine);
-    malloc_trim(0);
+    return l->rests_due > 0 || state_rest(l->pipeline->state, err);
 }
 
 static bool do_chores(loop *l, errinfo *err)
@@ -196,8 +195,7 @@ static bool do_chores(loop *l, errinfo *err)
     if (now_ms - l->chores_ms < IDLE_MS && !l->batch.ended)
         return true;
     l->chores_ms = now_ms;
-    rest(l, now_ms);
-    return release_outbox(l, now_ms, err) && watch_clashes(l, now_ms, err);
+    return rest(l, now_ms, err) && release_outbox(l, now_ms, err) && watch_clashes(l, now_ms, err);
 }
 
 static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)

@@ -1,10 +1,12 @@
 /* state/internal.h: what the files of state/ share. */
 #pragma once
 #include <lmdb.h>
+#include <pthread.h>
 
 #include "state/tree.h"
 
 #define TREES_MAX 500
+#define SPARE_READERS_MAX 16
 
 /* The large tree, and in front of it the small one of recent changes, where an empty value is a deletion. */
 struct tree {
@@ -25,6 +27,10 @@ struct state {
     tree trees[TREES_MAX];
     size_t tree_count;
     outbox *outbox;
+
+    pthread_mutex_t readers_lock; /* For these, and held while `env` is replaced. */
+    size_t reader_count, spare_count;
+    MDB_txn *spare_readers[SPARE_READERS_MAX]; /* Reset, since a new one zeroes a slot for every possible tree. */
 };
 
 struct snapshot {
@@ -59,6 +65,7 @@ static inline bool succeeded(snapshot *snap, int code)
 }
 
 void state_error(const state *s, int code, errinfo *err);
+void trees_reopen(txn *t);
 void cursors_close(snapshot *snap);
 
 MUST_USE bool damage_check_presence(state *s, errinfo *err); /* Before the database is opened, */

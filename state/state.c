@@ -199,6 +199,7 @@ state *state_open(const char *dir, state_mode mode, errinfo *err)
     s->scratch = mode == STATE_SCRATCH;
     s->read_only = mode == STATE_READ_ONLY;
     s->lock_fd = s->pin_fd = -1;
+    pthread_mutex_init(&s->readers_lock, NULL);
     if (find_directory(s, mode, err) && (s->read_only || lock_directory(s, err)) && damage_check_presence(s, err) &&
         create_database(s, err) && open_database(s, err) && open_catalog(s, err) &&
         (s->read_only ? look(s, err) : recover(s, err)))
@@ -207,12 +208,39 @@ state *state_open(const char *dir, state_mode mode, errinfo *err)
     return NULL;
 }
 
+static void close_database(state *s)
+{
+    while (s->spare_count)
+        mdb_txn_abort(s->spare_readers[--s->spare_count]);
+    mdb_env_close(s->env);
+    s->env = NULL;
+}
+
+/* LMDB keeps a buffer for each page that its largest commit wrote, until it is closed. */
+bool state_rest(state *s, errinfo *err)
+{
+    bool ok = true;
+    pthread_mutex_lock(&s->readers_lock);
+    if (s->reader_count == 0 && !s->scratch && !state_is_pinned(s)) {
+        close_database(s);
+        txn *t = open_database(s, err) && open_catalog(s, err) ? state_begin(s, err) : NULL;
+        if (t)
+            trees_reopen(t);
+        ok = t && state_commit(t, err);
+        if (!ok)
+            close_database(s);
+    }
+    pthread_mutex_unlock(&s->readers_lock);
+    return ok;
+}
+
 void state_close(state *s)
 {
     if (!s)
         return;
     outbox_close(s->outbox);
-    mdb_env_close(s->env);
+    close_database(s);
+    pthread_mutex_destroy(&s->readers_lock);
     for (size_t i = 0; i < s->tree_count; i++)
         buf_free(&s->trees[i].drained_to);
     if (s->scratch)
@@ -242,11 +270,8 @@ outbox *state_outbox(state *s)
 
 uint64_t state_size_bytes(state *s)
 {
-    MDB_envinfo info;
-    MDB_stat stat;
-    mdb_env_info(s->env, &info);
-    mdb_env_stat(s->env, &stat);
-    return (uint64_t)(info.me_last_pgno + 1) * stat.ms_psize;
+    struct stat file;
+    return fstatat(s->pin_fd, "data.mdb", &file, 0) == 0 ? (uint64_t)file.st_size : 0;
 }
 
 void state_clear_dead_readers(state *s)

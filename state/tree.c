@@ -22,9 +22,23 @@ static int compare_keys(const MDB_val *a, const MDB_val *b)
 static void open_level(txn *t, char sign, const char *name, MDB_dbi *database)
 {
     snapshot *writes = &t->reader;
-    const char *full_name = arena_printf(&writes->state->arena, "%c%s", sign, name);
-    if (succeeded(writes, mdb_dbi_open(writes->mdb, full_name, MDB_CREATE, database)))
+    buf full_name = {0};
+    buf_printf(&full_name, "%c%s", sign, name);
+    if (succeeded(writes, mdb_dbi_open(writes->mdb, full_name.ptr, MDB_CREATE, database)))
         succeeded(writes, mdb_set_compare(writes->mdb, *database, compare_keys));
+    buf_free(&full_name);
+}
+
+static void open_levels(txn *t, tree *tr)
+{
+    open_level(t, '=', tr->name, &tr->main);
+    open_level(t, '+', tr->name, &tr->recent);
+}
+
+void trees_reopen(txn *t)
+{
+    for (size_t i = 0; i < t->reader.state->tree_count; i++)
+        open_levels(t, &t->reader.state->trees[i]);
 }
 
 const tree *tree_open(txn *t, const char *name)
@@ -39,8 +53,7 @@ const tree *tree_open(txn *t, const char *name)
     }
     tree *tr = &s->trees[s->tree_count++];
     tr->name = arena_text(&s->arena, slice_of(name));
-    open_level(t, '=', name, &tr->main);
-    open_level(t, '+', name, &tr->recent);
+    open_levels(t, tr);
     return tr;
 }
 

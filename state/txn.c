@@ -24,25 +24,29 @@ static bool begin(state *s, unsigned flags, snapshot *snap, errinfo *err)
 {
     snap->state = s;
     snap->writable = !(flags & MDB_RDONLY);
-    if (!succeeded(snap, mdb_txn_begin(s->env, NULL, flags, &snap->mdb)))
+    if (!s->env)
+        snap->failure = MDB_PANIC; /* It could not be opened again, and the job is stopping. */
+    if (!s->env ||
+        !succeeded(snap, snap->mdb ? mdb_txn_renew(snap->mdb) : mdb_txn_begin(s->env, NULL, flags, &snap->mdb)))
         return snapshot_check(snap, err);
     slice row = snapshot_fact(snap, "head");
     snap->head.version = (uint64_t)next_int(&row);
     snap->head.outbox.position = (uint64_t)next_int(&row);
     snap->head.outbox.hash = (uint64_t)next_int(&row);
     snap->head.loaded = next_int(&row);
-    if (snapshot_check(snap, err))
-        return true;
-    mdb_txn_abort(snap->mdb);
-    return false;
+    return snapshot_check(snap, err);
 }
 
 snapshot *snapshot_open(state *s, errinfo *err)
 {
     snapshot *snap = must_calloc(1, sizeof *snap);
+    pthread_mutex_lock(&s->readers_lock);
+    s->reader_count++;
+    snap->mdb = s->spare_count ? s->spare_readers[--s->spare_count] : NULL;
+    pthread_mutex_unlock(&s->readers_lock);
     if (begin(s, MDB_RDONLY, snap, err))
         return snap;
-    free(snap);
+    snapshot_close(snap);
     return NULL;
 }
 
@@ -50,8 +54,16 @@ void snapshot_close(snapshot *snap)
 {
     if (!snap)
         return;
+    state *s = snap->state;
     cursors_close(snap);
-    mdb_txn_abort(snap->mdb);
+    mdb_txn_reset(snap->mdb);
+    pthread_mutex_lock(&s->readers_lock);
+    if (snap->failure || s->spare_count == SPARE_READERS_MAX)
+        mdb_txn_abort(snap->mdb);
+    else
+        s->spare_readers[s->spare_count++] = snap->mdb;
+    s->reader_count--;
+    pthread_mutex_unlock(&s->readers_lock);
     free(snap);
 }
 
@@ -104,6 +116,7 @@ txn *state_begin(state *s, errinfo *err)
 {
     txn *t = must_calloc(1, sizeof *t);
     if (!begin(s, 0, &t->reader, err)) {
+        mdb_txn_abort(t->reader.mdb);
         free(t);
         return NULL;
     }

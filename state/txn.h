@@ -14,6 +14,9 @@ MUST_USE bool state_commit(txn *t, errinfo *err);
 /* Drops the writes and what was appended to the outbox. */
 void state_abort(txn *t);
 
+/* Gives back the memory that large commits used, if no snapshot is open. Call it between commits. */
+MUST_USE bool state_rest(state *s, errinfo *err);
+
 /* Reads that see the writes so far. What they return lasts until the next write. */
 snapshot *txn_reader(txn *t);
 

@@ -81,6 +81,7 @@ static void a_tree_equals_its_model_as_edits_go_through_the_recent_level(void **
         mdb_stat(t->reader.mdb, tr->recent, &recent);
         most_recent = LARGER(most_recent, recent.ms_entries);
         assert_true(state_commit(t, &err));
+        assert_true(round % 7 != 0 || state_rest(s, &err));
         buf_free(&edits);
         expect_tree(s, tr, model, keys, &d);
     }
