@@ -3,12 +3,32 @@
 
 #include <err.h>
 #include <librdkafka/rdkafka.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { TIMEOUT_MS = 120000 };
+enum { TIMEOUT_MS = 120000, TEXT_BYTES_MAX = 1 << 15 };
+
+/* A generated UUID ends in its row's number, as 8 hexadecimal digits from this position on. */
+enum { UUID_NUMBER_OFFSET = 28 };
+
+typedef struct {
+    size_t len;
+    char bytes[TEXT_BYTES_MAX];
+} text;
+
+__attribute__((format(printf, 2, 3))) static inline void add(text *out, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    out->len += (size_t)vsnprintf(out->bytes + out->len, sizeof out->bytes - out->len, format, args);
+    va_end(args);
+    if (out->len >= sizeof out->bytes)
+        errx(1, "a record is longer than %d bytes", TEXT_BYTES_MAX);
+}
 
 /* The finalizer of SplitMix64: every bit of the input reaches every bit of the result. */
 static inline uint64_t scramble(uint64_t x)
@@ -19,11 +39,11 @@ static inline uint64_t scramble(uint64_t x)
 }
 
 /* A set of rows is compared by the sum of these hashes of their JSON text, which no order can change. */
-static inline uint64_t hash_row(const char *text, size_t len)
+static inline uint64_t hash_row(const char *json, size_t len)
 {
     uint64_t hash = len;
     for (size_t i = 0; i < len; i++)
-        hash = (hash ^ (unsigned char)text[i]) * 0x100000001b3U;
+        hash = (hash ^ (unsigned char)json[i]) * 0x100000001b3U;
     return scramble(hash);
 }
 
@@ -77,7 +97,7 @@ static inline int count_partitions(rd_kafka_t *client, rd_kafka_topic_t *topic)
 }
 
 /* With a `transactional_id`, the first transaction is already open on return. */
-static inline rd_kafka_t *open_producer(const char *brokers, const char *transactional_id)
+static inline rd_kafka_t *open_producer(const char *brokers, const char *transactional_id, const char *codec)
 {
     /* clang-format off */
     const char *settings[] = {
@@ -86,6 +106,7 @@ static inline rd_kafka_t *open_producer(const char *brokers, const char *transac
         "partitioner", "murmur2_random",
         "log_level", "3",
         "linger.ms", "20",
+        "compression.type", codec,
         "retry.backoff.ms", "10",
         "transaction.timeout.ms", "900000",
         "transactional.id", transactional_id,

@@ -1,4 +1,4 @@
-"""Compares cdcjoin with its peers, Kafka to Kafka and exactly once, and checks every engine's output.
+"""Compares cdcjoin with its peers, from Kafka and exactly once, and checks every engine's output.
 
 The first run tries each tuning of an engine. Later runs repeat those that won a phase, and the best is reported.
 """
@@ -20,7 +20,7 @@ from pathlib import Path
 from engines import CORES, ENGINES, PROGRAMS, Trial
 from servers import Kafka
 from timing import PHASES, Measurement, TooSlow, run_trial
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Stream
 
 Runs = dict[str, list[dict[str, Measurement]]]  # By tuning, then run, then phase.
 
@@ -43,6 +43,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def write_files(name: str, args: argparse.Namespace) -> None:
     workload = WORKLOADS[name]
+    if isinstance(workload, Stream) or workload.avro or workload.compression != "none":
+        print(f"{name}: left out, since it exists only on Kafka", file=sys.stderr)
+        return
     folder = args.files.resolve() / name
     folder.mkdir(parents=True, exist_ok=True)
     for table in workload.tables:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from servers import CDCJOIN, E2E, Process, free_port, request
-from workloads import OUTPUT, Options, Workload
+from workloads import DOMAINS, OUTPUT, USERS, Options, Stream, Workload
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = CDCJOIN.parent / "bench"
@@ -21,26 +21,39 @@ JVM_OPTIONS = "-XX:+UseParallelGC -Xms2g"
 @dataclass
 class Trial:
     """One run of one engine. Its topics, group and transactional ids all start with `prefix`."""
-    workload: Workload
+    workload: Workload | Stream
     brokers: str
     prefix: str
     folder: Path
     tuning: Options
     seconds_max: float = math.inf  # For one phase.
+    registry_url: str = ""
     inputs: list[str] = field(init=False)
-    output: str = field(init=False)
+    outputs: list[str] = field(init=False)  # Empty if the output is in `output_folder`.
+    output_folder: Path = field(init=False)
 
     def __post_init__(self) -> None:
-        self.inputs = [self.prefix + table.name for table in self.workload.tables]
-        self.output = self.prefix + OUTPUT
+        self.inputs = [self.prefix + name for name in self.workload.inputs()]
+        self.outputs = [self.prefix + name for name in self.workload.outputs()]
+        self.output_folder = self.folder / "output"
 
     def write_job(self, settings: Options, source_options: Options, sink_options: Options) -> Path:
+        """In the value of a sink's option, {topic} stands for its topic."""
         kafka = {"connector": "kafka", "properties.bootstrap.servers": self.brokers}
-        source = {**kafka, "scan.startup.mode": "earliest-offset", "properties.group.id": self.prefix, **source_options}
-        sink = {**kafka, "topic": self.output, "value.format": "debezium-json", "key.format": "json",
-                "key.fields": "id", **sink_options}
+
+        def source(name: str) -> Options:
+            return {**kafka, "topic": self.prefix + name, "scan.startup.mode": "earliest-offset",
+                    "properties.group.id": self.prefix, **source_options}
+
+        def sink(name: str) -> Options:
+            options = {**kafka, "topic": "{topic}", **sink_options}
+            return {key: str(value).format(topic=self.prefix + name) for key, value in options.items()}
+
         job = self.folder / f"{self.prefix}job.sql"
-        job.write_text(self.workload.job(settings, lambda table: {**source, "topic": self.prefix + table}, sink))
+        if isinstance(self.workload, Stream):
+            job.write_text(self.workload.job(settings, source("events"), sink, str(self.output_folder)))
+        else:
+            job.write_text(self.workload.job(settings, source, sink(OUTPUT), self.registry_url))
         return job
 
 
@@ -56,7 +69,7 @@ class Engine(Process):
         self.state = trial.folder / "state"
 
     @classmethod
-    def tunings(cls, workload: Workload) -> dict[str, Options]:
+    def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
         """The settings worth trying, by name, the likeliest first. Empty if the engine does not take the workload."""
         return {"default": {}}
 
@@ -77,9 +90,13 @@ class Copy(Engine):
     replay_mode = "count"
     offsets_show_progress = False
 
+    @classmethod
+    def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
+        return super().tunings(workload) if workload.outputs() else {}
+
     def start(self) -> None:
         trial = self.trial
-        self.spawn(PROGRAMS / "copy", trial.brokers, trial.output, *trial.inputs)
+        self.spawn(PROGRAMS / "copy", trial.brokers, trial.outputs[0], *trial.inputs)
 
 
 class Flink(Engine):
@@ -91,7 +108,7 @@ class Flink(Engine):
     heap = ""
 
     @classmethod
-    def tunings(cls, workload: Workload) -> dict[str, Options]:
+    def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
         parallel = {"parallelism.default": CORES}
         tunings: dict[str, Options] = {
             "mini-batch": {**parallel, "table.exec.mini-batch.enabled": "true", "table.exec.mini-batch.size": 20000,
@@ -99,7 +116,9 @@ class Flink(Engine):
             "parallel": parallel,
             "serial": {"parallelism.default": 1},
         }
-        if len(workload.tables) > 2:
+        if isinstance(workload, Stream):
+            del tunings["mini-batch"]  # It only batches access to state.
+        elif len(workload.tables) > 2:
             tunings["multi-join"] = {**parallel, "table.optimizer.multi-join.enabled": "true"}
         return tunings
 
@@ -115,7 +134,7 @@ class Flink(Engine):
             "table.exec.sink.upsert-materialize": "NONE",
             **self.backend, **trial.tuning}
         source = {"properties.isolation.level": "read_committed", "properties.max.poll.records": 5000}
-        sink = {"sink.delivery-guarantee": "exactly-once", "sink.transactional-id-prefix": trial.prefix,
+        sink = {"sink.delivery-guarantee": "exactly-once", "sink.transactional-id-prefix": "{topic}",
                 "properties.transaction.timeout.ms": 900000, "properties.batch.size": 262144,
                 "properties.linger.ms": 20}
         self.spawn(E2E / "flink", "run", trial.write_job(settings, source, sink),
@@ -140,6 +159,11 @@ class FlinkRocksdb(Flink):
                "taskmanager.memory.managed.size": "4 gb", "state.backend.rocksdb.use-bloom-filter": "true"}
     heap = "-Xmx2g"
 
+    @classmethod
+    def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
+        """A stream keeps no state, so the heap backend stands for both."""
+        return {} if isinstance(workload, Stream) else super().tunings(workload)
+
 
 class FlinkHeap(Flink):
     backend = {"state.backend.type": "hashmap"}
@@ -157,13 +181,16 @@ class KafkaStreams(Engine):
     offsets_show_progress = False  # Work remains in its internal topics.
 
     @classmethod
-    def tunings(cls, workload: Workload) -> dict[str, Options]:
-        if len(workload.tables) > 2 or workload.envelopes:
+    def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
+        # StreamsJoin.java knows only these two tables, in bare JSON with numeric keys.
+        if (isinstance(workload, Stream) or workload.tables != [DOMAINS, USERS] or workload.envelopes or workload.avro
+                or workload.uuids):
             return {}
         return {f"commit-{interval}ms": {"commit.interval.ms": interval} for interval in (1000, 100)}
 
     def start(self) -> None:
         trial = self.trial
+        assert isinstance(trial.workload, Workload)
         settings = {
             "application.id": trial.prefix, "bootstrap.servers": trial.brokers, "state.dir": self.state,
             "processing.guarantee": "exactly_once_v2", "topology.optimization": "all", "num.stream.threads": CORES,
@@ -172,7 +199,7 @@ class KafkaStreams(Engine):
         classpath = subprocess.check_output([E2E / "jars", "streams"], text=True)
         self.spawn("java", *JVM_OPTIONS.split(), "-Xmx4g", f"-Djava.io.tmpdir={trial.folder}", "-cp", classpath,
                    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", HERE / "StreamsJoin.java",
-                   "left" if trial.workload.left else "inner", *trial.inputs, trial.output,
+                   "left" if trial.workload.left else "inner", *trial.inputs, *trial.outputs,
                    *(f"{key}={value}" for key, value in settings.items()))
         self.wait_until(lambda: "state RUNNING" in self.output(), "Kafka Streams to start", POLL_SECONDS)
 

@@ -1,4 +1,4 @@
-/* generate (-b BROKERS -p TOPIC_PREFIX | -d FOLDER) [-s SEED] [-c CHANGES] [-l] [-e] TABLE...
+/* generate (-b BROKERS -p TOPIC_PREFIX | -d FOLDER) [-s SEED] [-c CHANGES] [-k CODEC] [-aeluz] TABLE...
  *
  * Writes what Debezium's PostgreSQL connector writes for tables with REPLICA IDENTITY FULL: their snapshot, or with -c
  * the random changes that follow it. Then it prints the counts of events and of records (tombstones included), and
@@ -9,23 +9,22 @@
  *   -b      Changes are held in an open transaction until standard input ends, so that they all appear at once.
  *   -d      Appends the values, one a line, to FOLDER/NAME.json.
  *   -l      The joins are LEFT joins, and one foreign key in eleven matches nothing.
- *   -e      Keys and values have schema envelopes. */
+ *   -e      Keys and values have schema envelopes.
+ *   -a      Keys and values are in Confluent's Avro. Table i, from 0, has the schema ids 2i+1 and 2i+2; workloads.py
+ *           holds the schemas. It goes with neither -d, -e nor -u.
+ *   -u      Ids are UUIDs, in no order. It does not go with -e.
+ *   -z      Foreign keys, and the rows of the first table that are updated, follow Zipf's law with exponent 1.
+ *   -k      The producer's compression. */
 #include "bench.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <math.h>
 #include <unistd.h>
 
-enum { TABLES_MAX = 16, COLUMNS_MAX = 64, TEXT_BYTES_MAX = 1 << 15 };
+enum { TABLES_MAX = 16, COLUMNS_MAX = 64, WORD_BYTES = 16 };
 
 /* The mix of changes. What is left of 100 deletes a row of the first table. */
 enum { PARENT_UPDATE_PERCENT = 30, UPDATE_PERCENT = 45, MOVE_PERCENT = 15 };
-
-typedef struct {
-    size_t len;
-    char bytes[TEXT_BYTES_MAX];
-} text;
 
 typedef struct table {
     const char *name;
@@ -40,28 +39,33 @@ typedef struct table {
 } table;
 
 typedef struct {
+    char op;
+    uint32_t id;
+    const uint32_t *before, *after; /* NULL for no row. */
+    uint64_t lsn, transaction, committed_us, captured_us;
+} event;
+
+typedef struct {
     table tables[TABLES_MAX];
     size_t table_count;
     bool *deleted; /* By id of the first table. */
-    bool left, envelopes;
+    bool left, envelopes, avro, uuids, zipf;
     uint64_t random_state, events, records;
     rd_kafka_t *producer;
 } database;
-
-__attribute__((format(printf, 2, 3))) static void add(text *out, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    out->len += (size_t)vsnprintf(out->bytes + out->len, sizeof out->bytes - out->len, format, args);
-    va_end(args);
-    if (out->len >= sizeof out->bytes)
-        errx(1, "a record is longer than %d bytes", TEXT_BYTES_MAX);
-}
 
 static uint32_t random_below(database *db, uint32_t bound)
 {
     db->random_state += 0x9e3779b97f4a7c15U;
     return bound ? (uint32_t)(scramble(db->random_state) % bound) : 0;
+}
+
+/* From 1 to `count`. */
+static uint32_t random_id(database *db, uint32_t count, bool skewed)
+{
+    if (!skewed)
+        return 1 + random_below(db, count);
+    return (uint32_t)pow(count + 1.0, random_below(db, UINT32_MAX) / (UINT32_MAX + 1.0));
 }
 
 static uint32_t *row_of(const table *t, uint32_t id)
@@ -73,42 +77,62 @@ static uint32_t random_cell(database *db, const table *parent)
 {
     if (!parent)
         return random_below(db, UINT32_MAX);
-    return 1 + random_below(db, parent->row_count + (db->left ? parent->row_count / 10 : 0));
+    return random_id(db, parent->row_count + (db->left ? parent->row_count / 10 : 0), db->zipf);
 }
 
-/* Adds a word of 6 to 14 letters. */
-static void add_word(text *out, uint32_t seed)
+/* Spells a word of 6 to 14 letters. */
+static const char *spell(char word[WORD_BYTES], uint32_t seed)
 {
     static const char consonants[] = "bcdfghklmnprstvz";
     static const char vowels[] = "aeio";
-    char word[16] = {0};
+    memset(word, 0, WORD_BYTES);
     uint64_t bits = scramble(seed);
     for (size_t i = 0; i < 6 + seed % 9; i++, bits >>= 4)
         word[i] = *(i % 2 ? vowels + bits % 4 : consonants + bits % 16);
-    add(out, "\"%s\"", word);
+    return word;
+}
+
+static void add_id(text *out, const database *db, uint32_t id)
+{
+    if (!db->uuids) {
+        add(out, "%" PRIu32, id);
+        return;
+    }
+    unsigned first = (unsigned)scramble(id);
+    unsigned second = (unsigned)scramble(first);
+    unsigned third = (unsigned)scramble(second);
+    add(out, "\"%08x-%04x-4%03x-a%03x-%04x%08" PRIx32 "\"", first, second >> 16, second & 0xfff, third & 0xfff,
+        third >> 16, id);
 }
 
 /* Adds a comma and a member for each column. Without `cells`, the members are null. */
-static void add_columns(text *out, const table *t, const uint32_t *cells)
+static void add_columns(text *out, const database *db, const table *t, const uint32_t *cells)
 {
+    char word[WORD_BYTES];
     for (size_t c = 0; c < t->column_count; c++) {
         add(out, ",\"%s\":%s", t->columns[c], cells ? "" : "null");
         if (cells && t->parents[c])
-            add(out, "%" PRIu32, cells[c]);
+            add_id(out, db, cells[c]);
         else if (cells)
-            add_word(out, cells[c]);
+            add(out, "\"%s\"", spell(word, cells[c]));
     }
 }
 
-static void add_row(text *out, const char *member, const table *t, uint32_t id, const uint32_t *cells)
+static void open_row(text *out, const database *db, uint32_t id)
+{
+    add(out, "{\"id\":");
+    add_id(out, db, id);
+}
+
+static void add_row(text *out, const database *db, const table *t, uint32_t id, const uint32_t *cells)
 {
     if (!cells) {
-        add(out, "\"%s\":null,", member);
+        add(out, "null");
         return;
     }
-    add(out, "\"%s\":{\"id\":%" PRIu32, member, id);
-    add_columns(out, t, cells);
-    add(out, "},");
+    open_row(out, db, id);
+    add_columns(out, db, t, cells);
+    add(out, "}");
 }
 
 /* Adds the Connect schemas of `fields`, a list of TYPE:NAME. */
@@ -154,15 +178,84 @@ static void add_times(text *out, uint64_t time_us)
     add(out, "\"ts_ms\":%" PRIu64 ",\"ts_us\":%" PRIu64 ",\"ts_ns\":%" PRIu64 "000", time_us / 1000, time_us, time_us);
 }
 
-static void add_source(text *out, const table *t, char op, uint64_t position, uint64_t time_us)
+static void write_json(text *key, text *value, const database *db, const table *t, const event *e)
 {
-    uint64_t lsn = 26000000000U + position * 184;
-    add(out, "\"source\":{\"version\":\"3.6.1.Final\",\"connector\":\"postgresql\",\"name\":\"shop\",");
-    add_times(out, time_us);
-    add(out,
+    const char *close = db->envelopes ? "}}" : "}";
+    add(key, "%s", t->key_schema.bytes);
+    open_row(key, db, e->id);
+    add(key, "%s", close);
+
+    add(value, "%s{\"before\":", t->value_schema.bytes);
+    add_row(value, db, t, e->id, e->before);
+    add(value, ",\"after\":");
+    add_row(value, db, t, e->id, e->after);
+    add(value, ",\"source\":{\"version\":\"3.6.1.Final\",\"connector\":\"postgresql\",\"name\":\"shop\",");
+    add_times(value, e->committed_us);
+    add(value,
         ",\"snapshot\":\"%s\",\"db\":\"shop\",\"sequence\":\"[\\\"%" PRIu64 "\\\",\\\"%" PRIu64 "\\\"]\","
         "\"schema\":\"public\",\"table\":\"%s\",\"txId\":%" PRIu64 ",\"lsn\":%" PRIu64 ",\"xmin\":null},",
-        op == 'r' ? "true" : "false", lsn - 56, lsn, t->name, 7000000 + position, lsn);
+        e->op == 'r' ? "true" : "false", e->lsn - 56, e->lsn, t->name, e->transaction, e->lsn);
+    add(value, "\"transaction\":null,\"op\":\"%c\",", e->op);
+    add_times(value, e->captured_us);
+    add(value, "%s", close);
+}
+
+/* Avro's long, for a number that is not negative. A union's branch is one too. */
+static void add_long(text *out, uint64_t number)
+{
+    for (number *= 2; number > 0x7f; number >>= 7)
+        add(out, "%c", (int)(number & 0x7f) | 0x80);
+    add(out, "%c", (int)number);
+}
+
+/* Writes a value for each letter of `layout`: l takes a uint64_t and s a string; L and S are the same in a union
+ * with null, and 0 is that null. */
+static void add_avro(text *out, const char *layout, ...)
+{
+    va_list args;
+    va_start(args, layout);
+    for (; *layout; layout++) {
+        if (*layout != 'l' && *layout != 's')
+            add_long(out, *layout != '0');
+        if (*layout == 'l' || *layout == 'L') {
+            add_long(out, va_arg(args, uint64_t));
+        } else if (*layout != '0') {
+            const char *string = va_arg(args, const char *);
+            add_long(out, strlen(string));
+            add(out, "%s", string);
+        }
+    }
+    va_end(args);
+}
+
+static void add_avro_row(text *out, const table *t, uint32_t id, const uint32_t *cells)
+{
+    char word[WORD_BYTES];
+    add_avro(out, cells ? "L" : "0", (uint64_t)id);
+    for (size_t c = 0; cells && c < t->column_count; c++) {
+        if (t->parents[c])
+            add_avro(out, "L", (uint64_t)cells[c]);
+        else
+            add_avro(out, "S", spell(word, cells[c]));
+    }
+}
+
+static void write_avro(text *key, text *value, const database *db, const table *t, const event *e)
+{
+    int key_schema_id = 2 * (int)(t - db->tables) + 1;
+    add(key, "%c%c%c%c%c", 0, 0, 0, 0, key_schema_id);
+    add_long(key, e->id);
+
+    char sequence[64];
+    (void)snprintf(sequence, sizeof sequence, "[\"%" PRIu64 "\",\"%" PRIu64 "\"]", e->lsn - 56, e->lsn);
+    add(value, "%c%c%c%c%c", 0, 0, 0, 0, key_schema_id + 1);
+    add_avro_row(value, t, e->id, e->before);
+    add_avro_row(value, t, e->id, e->after);
+    add_avro(value, "ssslLL", "3.6.1.Final", "postgresql", "shop", e->committed_us / 1000, e->committed_us,
+             e->committed_us * 1000);
+    add_avro(value, "SsSssLL0", e->op == 'r' ? "true" : "false", "shop", sequence, "public", t->name, e->transaction,
+             e->lsn);
+    add_avro(value, "0sLLL", (char[]){e->op, 0}, e->captured_us / 1000, e->captured_us, e->captured_us * 1000);
 }
 
 static void emit(database *db, table *t, char op, uint32_t id, const uint32_t *before, const uint32_t *after)
@@ -172,17 +265,9 @@ static void emit(database *db, table *t, char op, uint32_t id, const uint32_t *b
     db->events++;
     uint64_t position = op == 'r' ? 0 : db->events; /* A snapshot is taken at one position. */
     uint64_t time_us = 1767225600000000U + position * 97;
-    const char *close = db->envelopes ? "}}" : "}";
-
+    event e = {op, id, before, after, 26000000000U + position * 184, 7000000 + position, time_us, time_us + 212345};
     key.len = value.len = 0;
-    add(&key, "%s{\"id\":%" PRIu32 "%s", t->key_schema.bytes, id, close);
-    add(&value, "%s{", t->value_schema.bytes);
-    add_row(&value, "before", t, id, before);
-    add_row(&value, "after", t, id, after);
-    add_source(&value, t, op, position, time_us);
-    add(&value, "\"transaction\":null,\"op\":\"%c\",", op);
-    add_times(&value, time_us + 212345);
-    add(&value, "%s", close);
+    (db->avro ? write_avro : write_json)(&key, &value, db, t, &e);
 
     db->records++;
     if (t->file) {
@@ -243,11 +328,12 @@ static void change(database *db)
         return;
     }
     table *t = db->tables;
+    bool updates = kind < PARENT_UPDATE_PERCENT + UPDATE_PERCENT + MOVE_PERCENT;
     uint32_t id = 0;
     do
-        id = 1 + random_below(db, t->row_count);
+        id = random_id(db, t->row_count, db->zipf && updates);
     while (db->deleted[id]);
-    if (kind < PARENT_UPDATE_PERCENT + UPDATE_PERCENT + MOVE_PERCENT) {
+    if (updates) {
         update(db, t, id, kind >= PARENT_UPDATE_PERCENT + UPDATE_PERCENT);
     } else {
         db->deleted[id] = true;
@@ -264,11 +350,11 @@ static uint64_t digest_join(const database *db)
             continue;
         uint32_t ids[TABLES_MAX] = {id};
         row.len = 0;
-        add(&row, "{\"id\":%" PRIu32, id);
+        open_row(&row, db, id);
         for (size_t i = 0; i < db->table_count; i++) {
             const table *t = db->tables + i;
             const uint32_t *cells = ids[i] >= 1 && ids[i] <= t->row_count ? row_of(t, ids[i]) : NULL;
-            add_columns(&row, t, cells);
+            add_columns(&row, db, t, cells);
             for (size_t c = 0; cells && c < t->column_count; c++)
                 if (t->parents[c])
                     ids[t->parents[c] - db->tables] = cells[c];
@@ -334,13 +420,18 @@ int main(int argc, char **argv)
     const char *brokers = NULL;
     const char *prefix = "";
     const char *folder = NULL;
+    const char *codec = "none";
     uint64_t changes = 0;
-    for (int option = 0; (option = getopt(argc, argv, "b:p:d:s:c:le")) != -1;) {
+    for (int option = 0; (option = getopt(argc, argv, "b:p:d:s:c:k:aeluz")) != -1;) {
         brokers = option == 'b' ? optarg : brokers;
         prefix = option == 'p' ? optarg : prefix;
         folder = option == 'd' ? optarg : folder;
         changes = option == 'c' ? strtoull(optarg, NULL, 10) : changes;
         db.random_state = option == 's' ? scramble(strtoull(optarg, NULL, 10)) : db.random_state;
+        codec = option == 'k' ? optarg : codec;
+        db.avro |= option == 'a';
+        db.uuids |= option == 'u';
+        db.zipf |= option == 'z';
         db.left |= option == 'l';
         db.envelopes |= option == 'e';
         if (option == '?')
@@ -348,10 +439,12 @@ int main(int argc, char **argv)
     }
     db.table_count = (size_t)(argc - optind);
     if (!brokers == !folder || db.table_count < 2 || db.table_count > TABLES_MAX)
-        errx(2, "usage: generate (-b BROKERS -p PREFIX | -d FOLDER) [-s SEED] [-c CHANGES] [-l] [-e] TABLE TABLE...");
+        errx(2, "usage: generate (-b BROKERS -p PREFIX | -d FOLDER) [-s SEED] [-c CHANGES] [OPTIONS] TABLE TABLE...");
+    if (db.avro + db.envelopes + db.uuids > 1 || (db.avro && folder))
+        errx(2, "-a, -e and -u exclude one another, and -a needs -b");
 
     if (brokers)
-        db.producer = open_producer(brokers, changes ? "generate" : NULL);
+        db.producer = open_producer(brokers, changes ? "generate" : NULL, codec);
     for (size_t i = db.table_count; i-- > 0;) {
         parse_table(&db, db.tables + i, argv[(size_t)optind + i]);
         open_output(&db, db.tables + i, prefix, folder);

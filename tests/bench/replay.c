@@ -1,16 +1,18 @@
-/* replay BROKERS TOPIC MODE
+/* replay BROKERS TOPIC MODE [AVRO_SCHEMA]
  *
  * Replays the committed records of a changelog, and prints their count and the digest of the rows that remain, to be
- * compared with the generator's. Rows are flat JSON objects that start with a numeric id. The modes:
+ * compared with the generator's. Rows are flat JSON objects that start with an id. The modes:
  *
  *   keyed    Debezium envelopes. The last one of an id wins, and each `before` must be the `after` that preceded it.
  *   netted   Debezium envelopes in any order: each `after` adds a row and each `before` takes one away.
  *   upsert   Bare rows and tombstones, keyed by id. The last one of an id wins.
- *   count    Any records. They are only counted. */
+ *   count    Any records. They are only counted.
+ *
+ * With a schema, the values are in Confluent's Avro, and each is first turned into JSON. */
 #include "bench.h"
 
+#include <cjson/cJSON.h>
 #include <inttypes.h>
-#include <stdio.h>
 
 enum { ID_MAX = 1 << 28 }; /* Pages that no id touches cost no memory. */
 
@@ -24,15 +26,17 @@ typedef struct {
     uint64_t hash; /* 0 for no row. */
 } row;
 
-/* `text` starts an object, and the id is its first member. */
-static row parse_row(const char *text, const char *end)
+/* `json` starts an object, and the id is its first member. */
+static row parse_row(const char *json, const char *end)
 {
-    const char *close = memchr(text, '}', (size_t)(end - text));
-    const char *colon = close ? memchr(text, ':', (size_t)(close - text)) : NULL;
+    const char *close = memchr(json, '}', (size_t)(end - json));
+    const char *colon = close ? memchr(json, ':', (size_t)(close - json)) : NULL;
     size_t id = colon ? strtoul(colon + 1, NULL, 10) : 0;
+    if (colon && colon[1] == '"' && close - colon > 2 + UUID_NUMBER_OFFSET)
+        id = strtoul(colon + 2 + UUID_NUMBER_OFFSET, NULL, 16);
     if (id == 0 || id >= ID_MAX)
-        errx(1, "not a row: %.*s", (int)(end - text), text);
-    return (row){id, hash_row(text, (size_t)(close + 1 - text))};
+        errx(1, "not a row: %.*s", (int)(end - json), json);
+    return (row){id, hash_row(json, (size_t)(close + 1 - json))};
 }
 
 /* `opening` is a member's name up to and including the brace of its value. */
@@ -71,9 +75,94 @@ static void apply_upsert(view *rows, const rd_kafka_message_t *message)
     store(rows, parse_row(key, key + message->key_len).id, value ? parse_row(value, value + message->len).hash : 0);
 }
 
+typedef struct {
+    const uint8_t *next, *end;
+} datum;
+
+static const uint8_t *take(datum *in, size_t len)
+{
+    if (len > (size_t)(in->end - in->next))
+        errx(1, "an Avro record ends early");
+    in->next += len;
+    return in->next - len;
+}
+
+static int64_t read_long(datum *in)
+{
+    uint64_t zigzag = 0;
+    uint64_t byte = 0x80;
+    for (unsigned shift = 0; byte & 0x80 && shift < 64; shift += 7) {
+        byte = *take(in, 1);
+        zigzag |= (byte & 0x7f) << shift;
+    }
+    return (int64_t)((zigzag >> 1) ^ -(zigzag & 1));
+}
+
+static const char *string_member(const cJSON *object, const char *name)
+{
+    const char *string = cJSON_GetStringValue(cJSON_GetObjectItem(object, name));
+    return string ? string : "";
+}
+
+/* Finds the record that `name` refers to, by the last part of its name. */
+static const cJSON *find_record(const cJSON *within, const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    if (cJSON_HasObjectItem(within, "fields") && strcmp(string_member(within, "name"), dot ? dot + 1 : name) == 0)
+        return within;
+    const cJSON *found = NULL;
+    for (const cJSON *child = within->child; child && !found; child = child->next)
+        found = find_record(child, name);
+    return found;
+}
+
+/* Knows the types that the workloads' output has. Their strings need no escapes. */
+static void transcode(text *out, datum *in, const cJSON *schema, const cJSON *type)
+{
+    if (!type)
+        errx(1, "an Avro record has a type that is not known here");
+    const char *name = cJSON_IsString(type) ? type->valuestring : string_member(type, "type");
+    if (cJSON_IsArray(type)) {
+        transcode(out, in, schema, cJSON_GetArrayItem(type, (int)read_long(in)));
+    } else if (strcmp(name, "null") == 0) {
+        add(out, "null");
+    } else if (strcmp(name, "long") == 0) {
+        add(out, "%" PRId64, read_long(in));
+    } else if (strcmp(name, "string") == 0) {
+        size_t len = (size_t)read_long(in);
+        add(out, "\"%.*s\"", (int)len, (const char *)take(in, len));
+    } else if (strcmp(name, "record") == 0) {
+        const cJSON *first = cJSON_GetArrayItem(cJSON_GetObjectItem(type, "fields"), 0);
+        for (const cJSON *field = first; field; field = field->next) {
+            add(out, "%c\"%s\":", field == first ? '{' : ',', string_member(field, "name"));
+            transcode(out, in, schema, cJSON_GetObjectItem(field, "type"));
+        }
+        add(out, "}");
+    } else {
+        transcode(out, in, schema, find_record(schema, name));
+    }
+}
+
+/* The result's value is valid until the next call. */
+static rd_kafka_message_t as_json(rd_kafka_message_t message, const cJSON *schema)
+{
+    enum { HEADER_BYTES = 5 };
+    static text json;
+    if (!schema || !message.payload)
+        return message;
+    datum in = {message.payload, (const uint8_t *)message.payload + message.len};
+    take(&in, HEADER_BYTES);
+    json.len = 0;
+    transcode(&json, &in, schema, schema);
+    message.payload = json.bytes;
+    message.len = json.len;
+    return message;
+}
+
 int main(int argc, char **argv)
 {
-    const char *mode = argc == 4 ? argv[3] : "";
+    const char *mode = argc == 4 || argc == 5 ? argv[3] : "";
+    cJSON *schema = argc == 5 ? cJSON_Parse(argv[4]) : NULL;
     void (*apply)(view *, const rd_kafka_message_t *) = NULL;
     if (strcmp(mode, "keyed") == 0)
         apply = apply_keyed;
@@ -82,7 +171,9 @@ int main(int argc, char **argv)
     else if (strcmp(mode, "upsert") == 0)
         apply = apply_upsert;
     else if (strcmp(mode, "count") != 0)
-        errx(2, "usage: replay BROKERS TOPIC keyed|netted|upsert|count");
+        errx(2, "usage: replay BROKERS TOPIC keyed|netted|upsert|count [AVRO_SCHEMA]");
+    if (argc == 5 && !schema)
+        errx(2, "the schema is not JSON");
 
     int unfinished = 0;
     rd_kafka_t *consumer = open_consumer(argv[1], argv + 2, 1, &unfinished);
@@ -94,8 +185,9 @@ int main(int argc, char **argv)
             errx(1, "timed out reading %s", argv[2]);
         if (is_record(message)) {
             records++;
+            rd_kafka_message_t json = as_json(*message, schema);
             if (apply)
-                apply(&rows, message);
+                apply(&rows, &json);
         } else {
             unfinished--;
         }
@@ -103,5 +195,6 @@ int main(int argc, char **argv)
     }
     printf("%" PRIu64 " %" PRIu64 "\n", records, rows.digest);
     free(rows.hashes);
+    cJSON_Delete(schema);
     return 0;
 }

@@ -2,18 +2,20 @@
 
 Only the engine, the broker and a light poll of the output's offsets run while the clock does. Each trial gets fresh
 topics from the same seed. The changes are written beforehand in a transaction, and its commit starts their clock. A
-clock stops at the last commit to the output topic, which is known to be the last once the engine has come to rest.
+clock stops at the last commit to the output, which is known to be the last once the engine has come to rest.
 """
 
 import os
-import subprocess
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable
 
-from engines import POLL_SECONDS, PROGRAMS, Engine, Trial
+from drivers import JoinDriver, StreamDriver
+from engines import POLL_SECONDS, Engine, Trial
 from servers import Kafka
+from workloads import Stream
 
 QUIET_SECONDS = 2  # Output that stands still for this long may be complete.
 REST_SECONDS = 6  # An engine that is also idle for this long has nothing left to do.
@@ -55,13 +57,22 @@ def private_bytes(engine: Engine) -> int:
     return sum(int(line.split()[1]) * 1024 for line in status if line.startswith(("RssAnon:", "RssShmem:")))
 
 
+def folder_bytes(folder: Path) -> tuple[list[int], list[int]]:
+    """The size of the visible files, and that of all files. The folder holds one level of partitions."""
+    while True:
+        with suppress(FileNotFoundError):  # A file was renamed meanwhile.
+            sizes = {file: file.stat().st_size for file in folder.glob("*/*part-*")}
+            return [sum(size for file, size in sizes.items() if file.name[0] != ".")], [sum(sizes.values())]
+
+
 class Stopwatch:
-    """Follows an engine's output topic. It connects before the engine starts, to keep that work off the clock."""
+    """Follows an engine's output. It connects before the engine starts, to keep that work off the clock."""
 
     def __init__(self, kafka: Kafka, trial: Trial) -> None:
         self.committed = kafka.consumer(trial.prefix, "read_committed")
         self.written = kafka.consumer(trial.prefix, "read_uncommitted")
-        self.outputs = kafka.partitions(trial.output)
+        self.outputs = [partition for topic in trial.outputs for partition in kafka.partitions(topic)]
+        self.folder = trial.output_folder
         self.inputs = [partition for topic in trial.inputs for partition in kafka.partitions(topic)]
         self.last_ends = self.ends()
 
@@ -70,6 +81,9 @@ class Stopwatch:
         self.written.close()
 
     def ends(self) -> tuple[list[int], list[int]]:
+        """How far the output is committed, and how far it is written."""
+        if not self.outputs:
+            return folder_bytes(self.folder)
         return Kafka.end_offsets(self.committed, self.outputs), Kafka.end_offsets(self.written, self.outputs)
 
     def input_is_consumed(self) -> bool:
@@ -77,8 +91,9 @@ class Stopwatch:
         # The last offset may be that of a transaction's marker.
         return all(offset >= end - 1 for offset, end in zip(offsets, Kafka.end_offsets(self.written, self.inputs)))
 
-    def measure(self, engine: Engine, events: int) -> Measurement:
+    def measure(self, engine: Engine, events: int, release: Callable[[], None] = lambda: None) -> Measurement:
         start = last_write = last_commit = busy = moment(engine)
+        release()
         unasked = False  # Something was written after the last request to commit.
         excused_seconds = 0.0
         peak = 0
@@ -114,36 +129,23 @@ class Stopwatch:
                                    last_commit.cpu_seconds - start.cpu_seconds, peak, engine.state_bytes())
 
 
-def check_output(engine: Engine, input_records: int, expected_digest: int) -> None:
-    trial = engine.trial
-    replay = subprocess.check_output([PROGRAMS / "replay", trial.brokers, trial.output, engine.replay_mode])
-    records, digest = map(int, replay.split())
-    if records != input_records if engine.replay_mode == "count" else digest != expected_digest:
-        raise RuntimeError(f"its {records} output records do not give the expected rows")
-
-
 def run_trial(kafka: Kafka, trial: Trial, engine_type: type[Engine], scale: float, seed: int,
               partitions: int) -> dict[str, Measurement]:
-    def generator(changes: bool) -> list[str]:
-        return [str(PROGRAMS / "generate"), "-b", trial.brokers, "-p", trial.prefix, "-s", str(seed),
-                *trial.workload.generator_arguments(scale, changes)]
-
+    driver_type = StreamDriver if isinstance(trial.workload, Stream) else JoinDriver
     with ExitStack() as stack:
         stack.callback(kafka.delete_topics, trial.prefix)
-        kafka.create_topics([*trial.inputs, trial.output], partitions)
+        kafka.create_topics([*trial.inputs, *trial.outputs], partitions)
         stopwatch = stack.enter_context(closing(Stopwatch(kafka, trial)))
+        driver = stack.enter_context(driver_type(kafka, trial, scale, seed))
 
-        events, loaded_records, digest = map(int, subprocess.check_output(generator(changes=False)).split())
+        events = driver.load()
         os.sync()  # The generator's pages are not written back on the engine's time.
         engine = stack.enter_context(engine_type(trial))
         first_load = stopwatch.measure(engine, events)
-        check_output(engine, loaded_records, digest)
+        driver.check(engine)
 
-        with subprocess.Popen(generator(changes=True), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as held:
-            assert held.stdin and held.stdout
-            events, records, digest = map(int, held.stdout.readline().split())
-            os.sync()
-            held.stdin.close()
-            changes = stopwatch.measure(engine, events)
-        check_output(engine, loaded_records + records, digest)
+        events = driver.hold_changes()
+        os.sync()
+        changes = stopwatch.measure(engine, events, driver.release_changes)
+        driver.check(engine)
     return dict(zip(PHASES, (first_load, changes)))

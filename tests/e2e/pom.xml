@@ -34,6 +34,20 @@
         <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-clients</artifactId><version>${kafka}</version></dependency>
         <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-postgres</artifactId><version>${debezium}</version></dependency>
         <dependency><groupId>io.debezium</groupId><artifactId>debezium-connector-mariadb</artifactId><version>${debezium}</version></dependency>
+        <dependency>
+          <groupId>io.debezium</groupId><artifactId>debezium-connector-jdbc</artifactId><version>3.6.0.Final</version>
+          <!-- Hibernate is pinned below. The rest serves other databases, or the connector's own tests. -->
+          <exclusions>
+            <exclusion><groupId>org.hibernate</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>org.hibernate.orm</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>org.slf4j</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>io.strimzi</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>com.mysql</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>com.microsoft.sqlserver</groupId><artifactId>*</artifactId></exclusion>
+            <exclusion><groupId>com.oracle.database.jdbc</groupId><artifactId>*</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+        <dependency><groupId>org.hibernate.orm</groupId><artifactId>hibernate-agroal</artifactId><version>7.2.19.Final</version></dependency>
       </dependencies>
     </profile>
     <profile>
@@ -48,10 +62,13 @@
         <dependency><groupId>org.apache.flink</groupId><artifactId>flink-connector-files</artifactId><version>${flink}</version></dependency>
         <dependency><groupId>org.apache.flink</groupId><artifactId>flink-json</artifactId><version>${flink}</version></dependency>
         <dependency><groupId>org.apache.flink</groupId><artifactId>flink-csv</artifactId><version>${flink}</version></dependency>
-        <dependency><groupId>org.apache.flink</groupId><artifactId>flink-avro</artifactId><version>${flink}</version></dependency>
         <dependency>
           <groupId>org.apache.flink</groupId><artifactId>flink-sql-connector-kafka</artifactId><version>5.0.0-2.2</version>
-          <!-- The jar already holds its dependencies. -->
+          <!-- This jar and the next already hold their dependencies. -->
+          <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.flink</groupId><artifactId>flink-sql-avro-confluent-registry</artifactId><version>2.1.0</version>
           <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
         </dependency>
       </dependencies>
