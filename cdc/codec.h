@@ -49,7 +49,7 @@ struct reader {
     /* Fills the root slot: an object, with its selection; null; a lone value; or absent, if `bytes` hold no row. */
     bool (*read)(reader *self, const record *r, slice bytes, arena *a, errinfo *err);
     /* The length of the first record with its line end, or 0. NULL for one record a line. */
-    size_t (*split)(reader *self, slice bytes);
+    size_t (*split)(reader *self, slice bytes, bool at_end);
     void (*free)(reader *self);
     slice schema_text; /* Of the last record, if it had a schema. */
 };

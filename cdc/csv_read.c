@@ -37,30 +37,39 @@ typedef struct {
     size_t line_count;
 } csv_reader;
 
-/* Follows the quotes up to the first line end outside them, and gives its index, or the length. */
+static const char NEVER_CLOSED[] = "a quote is never closed";
+
+/* Follows the quotes up to the first line end outside them, and gives its index, or the length. A quote that is not
+ * properly closed reaches only to the end of its line, so that skipping its record skips no good ones. */
 static size_t find_line_end(const csv_dialect *d, slice bytes, const char **problem)
 {
     enum { AT_START, IN_TEXT, IN_QUOTES, AFTER_QUOTE } state = AT_START;
+    size_t quoted_line_end = bytes.len; /* The first in this field. */
     *problem = NULL;
     for (size_t i = 0; i < bytes.len; i++) {
         char c = bytes.ptr[i];
         if (state == IN_QUOTES) {
+            quoted_line_end = c == '\n' || c == '\r' ? SMALLER(quoted_line_end, i) : quoted_line_end;
             state = c == d->quote ? AFTER_QUOTE : IN_QUOTES;
         } else if (c == '\n' || c == '\r') {
             return i;
         } else if (c == d->delimiter) {
             state = AT_START;
+            quoted_line_end = bytes.len;
         } else if (c == d->quote && state != IN_TEXT) { /* After a closing quote, the two stand for one. */
             state = IN_QUOTES;
         } else if (c != ' ' || !d->spaced) {
             *problem = state == AFTER_QUOTE ? "text follows a closing quote" : *problem;
+            if (quoted_line_end < bytes.len)
+                return quoted_line_end;
             state = IN_TEXT;
         }
         i += c == d->escape;
     }
-    if (state == IN_QUOTES)
-        *problem = "a quote is never closed";
-    return bytes.len;
+    if (state != IN_QUOTES)
+        return bytes.len;
+    *problem = NEVER_CLOSED;
+    return quoted_line_end;
 }
 
 /* Comments belong to the record after them, as blank lines do. */
@@ -75,13 +84,13 @@ static slice skip_comments(const csv_dialect *d, slice bytes)
     return bytes;
 }
 
-static size_t csv_split(reader *self, slice bytes)
+static size_t csv_split(reader *self, slice bytes, bool at_end)
 {
     const csv_dialect *d = &((csv_reader *)self)->dialect;
     slice rest = skip_comments(d, bytes);
-    const char *left_to_reading;
-    size_t end = find_line_end(d, rest, &left_to_reading);
-    if (end == rest.len)
+    const char *problem;
+    size_t end = find_line_end(d, rest, &problem);
+    if (end == rest.len || (problem == NEVER_CLOSED && !at_end))
         return 0;
     end += slice_starts_with(slice_from(rest, end), SLICE("\r\n")) ? 2 : 1;
     return (size_t)(rest.ptr - bytes.ptr) + end;

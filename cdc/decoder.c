@@ -189,7 +189,7 @@ size_t decoder_split(decoder *d, slice bytes, bool at_end)
     while (start < bytes.len && is_blank(bytes.ptr[start]))
         start++;
     slice rest = slice_from(bytes, start);
-    size_t len = d->value_reader->split ? d->value_reader->split(d->value_reader, rest)
+    size_t len = d->value_reader->split ? d->value_reader->split(d->value_reader, rest, at_end)
                                         : line_length(rest, d->formats.value.codec->text);
     return len ? start + len : at_end || bytes.len > RECORD_BYTES_MAX ? bytes.len : 0;
 }
