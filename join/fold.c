@@ -8,9 +8,8 @@
 #include "join/toast.h"
 
 #define COPIED_ROW_BYTES_MAX 128
-#define NO_ORDER_REMEDY                                                                                              \
-    "Key the topic by the table's primary key, or keep Debezium's \"source\" block in its records; then take a new " \
-    "snapshot."
+#define NO_ORDER_REMEDY \
+    "Key the topic by the table's primary key, or keep Debezium's \"source\" block in its records. " REREAD_REMEDY
 
 typedef enum { ROW_UNKNOWN, ROW_DELETED, ROW_PRESENT } presence;
 
@@ -49,19 +48,23 @@ static bool precedes_truncate(folder *f, const arrival *a, bool *precedes)
                     "the table was truncated on another partition, and no source position tells whether this record "
                     "came before that or after");
     if (*precedes && c->source_ms > f->truncate.source_ms && f->truncate.source_ms)
-        return fail(f->fold->err, ERR_INPUT, "If the database was restored or replaced, rebuild the state.",
+        return fail(f->fold->err, ERR_INPUT, "Check whether the database was restored or replaced. " REREAD_REMEDY,
                     "this record's source position lies before the table's last truncate, but its time after it");
     return true;
 }
 
-/* Whether a change from another lane is older than what the key already shows. */
-static bool is_stale(folder *f, const history *h, const row_change *c, bool *stale)
+/* Whether a change from another lane is older than what the key already shows, or is the same record again. */
+static bool is_stale(folder *f, history *h, const row_change *c, bool *stale)
 {
     bool deletes = c->op == CHANGE_DELETE;
     if (c->position && h->row.position && c->position != h->row.position) {
         *stale = c->position < h->row.position;
     } else if (deletes ? h->is == ROW_DELETED : h->is == ROW_PRESENT && slice_equal(c->row, h->row.fields)) {
         *stale = true; /* Either order gives the same. */
+        h->row.lane = c->position && h->row.position ? TWO_LANES : h->row.lane;
+    } else if (c->incomplete && h->is == ROW_PRESENT && c->position && h->row.position) {
+        *stale = true; /* The same record, whose placeholders the stored row has had filled. */
+        h->row.lane = TWO_LANES;
     } else if (c->position && h->row.position && deletes == (h->is == ROW_PRESENT)) {
         *stale = deletes; /* One update changed the Kafka key, and came as a delete and a create. */
     } else {

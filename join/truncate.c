@@ -8,7 +8,7 @@
 
 #define ROWS_PER_COMMIT 200000
 #define NO_ORDER_REMEDY \
-    "Give the topic one partition, or keep Debezium's \"source\" block in its records; then take a new snapshot."
+    "Give the topic one partition, or keep Debezium's \"source\" block in its records. " REREAD_REMEDY
 
 static bool no_order(const fold *f, slice fields)
 {
@@ -44,12 +44,14 @@ bool fold_truncate(const fold *f, const truncation *t, buf *from, buf *rows)
     }
     /* With one lane nothing older is left to read, and a replayed truncate must not undo a later one. */
     truncation last;
-    if (!f->partitioned || (fold_last_truncate(f, &last) && last.position > t->position))
+    bool had_one = fold_last_truncate(f, &last);
+    if (!f->partitioned || (had_one && last.position > t->position))
         return true;
+    bool on_two_lanes = had_one && last.position == t->position && last.lane != t->lane;
     buf fact = {0};
     row_add_int(&fact, t->position);
     row_add_int(&fact, t->source_ms);
-    row_add_int(&fact, t->lane);
+    row_add_int(&fact, on_two_lanes ? TWO_LANES : t->lane);
     txn_set_fact(f->txn, f->table->truncate_fact, buf_slice(&fact));
     buf_free(&fact);
     return true;
