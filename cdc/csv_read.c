@@ -276,16 +276,28 @@ static bool refuse_count(const csv_reader *c, const field_order *order, errinfo 
               "Declare every field in order, and check 'csv.field-delimiter' and the quotes.",
               "the row has %zu field%s, and the %s has %zu", count, count == 1 ? "" : "s",
               order == &c->declared ? "table" : "header", order->count);
-    slice line = BUF_ITEMS(&c->fields, slice)[0];
+    return false;
+}
+
+static size_t occurrences(slice text, char c)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < text.len; i++)
+        count += text.ptr[i] == c;
+    return count;
+}
+
+/* For a row that cannot be read: names the delimiter that it seems to have. Always false. */
+static bool suggest_delimiter(const csv_reader *c, slice line, errinfo *err)
+{
+    char likeliest = c->dialect.delimiter;
+    for (const char *other = ",;\t|"; *other; other++)
+        if (occurrences(line, *other) > occurrences(line, likeliest))
+            likeliest = *other;
     if (slice_starts_with(line, SLICE("sep=")))
         error_set_remedy(err, "Remove the line \"sep=\", and set 'csv.field-delimiter' to its character.");
-    for (const char *other = ",;\t|"; *other && count == 1; other++) {
-        size_t parts = 1;
-        for (size_t i = 0; i < line.len; i++)
-            parts += line.ptr[i] == *other;
-        if (parts == order->count && *other != c->dialect.delimiter && !slice_starts_with(line, SLICE("sep=")))
-            error_set_remedy(err, "Set 'csv.field-delimiter' = '%s'.", *other == '\t' ? "\\t" : (char[]){*other, 0});
-    }
+    else if (likeliest != c->dialect.delimiter)
+        error_set_remedy(err, "Set 'csv.field-delimiter' = '%s'.", likeliest == '\t' ? "\\t" : (char[]){likeliest, 0});
     return false;
 }
 
@@ -331,7 +343,7 @@ static bool csv_read(reader *self, const record *r, slice bytes, arena *a, errin
     c->dialect.spaced = named && named->spaced;
     bytes = skip_comments(&c->dialect, bytes);
     if (!take_apart(c, bytes, err))
-        return false;
+        return !named && is_utf8(bytes) && suggest_delimiter(c, bytes, err);
     if (c->fields.len == 0 || (c->declared.count > 1 && BUF_COUNT(&c->fields, slice) == 1 && trimmed(bytes).len == 0))
         return true;
     if (first && (named = *order_of_file(c, r->origin) = find_header(c))) {
@@ -339,7 +351,10 @@ static bool csv_read(reader *self, const record *r, slice bytes, arena *a, errin
         return true;
     }
     /* Spreadsheets save their empty rows as delimiters alone. With no header, such a line is a row of NULLs. */
-    return (named && all_fields_are_empty(c)) || fill_slots(c, named ? named : &c->declared, err);
+    if (named)
+        return all_fields_are_empty(c) || fill_slots(c, named, err);
+    return fill_slots(c, &c->declared, err) ||
+           (BUF_COUNT(&c->fields, slice) != c->declared.count && suggest_delimiter(c, bytes, err));
 }
 
 static void csv_reader_free(reader *self)
