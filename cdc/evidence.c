@@ -29,7 +29,8 @@ enum {
 
 struct evidence {
     verdict from_schema;
-    const wire_type *judged; /* The last schema met; only its address is used. */
+    const wire_type *judged; /* The newest schema met; only its address is used. */
+    int64_t judged_ms;
     unsigned saw;
     uint64_t smallest, largest; /* Magnitudes of the integers other than 0. */
     int scale;
@@ -220,9 +221,11 @@ static void add_value(evidence *e, const datum *d, int depth, arena *a, arena *s
         e->saw |= SAW_TEXT;
 }
 
-void evidence_add(evidence *e, const datum *d, const wire_type *wire, arena *a, arena *scratch)
+void evidence_add(evidence *e, const datum *d, const wire_type *wire, int64_t written_ms, arena *a, arena *scratch)
 {
-    if (wire->kind != WIRE_UNKNOWN && wire != e->judged) { /* The latest schema is the table as it is now. */
+    bool newest = wire->kind != WIRE_UNKNOWN && written_ms >= e->judged_ms; /* That is the table as it is now. */
+    e->judged_ms = newest ? written_ms : e->judged_ms;
+    if (newest && wire != e->judged) {
         size_t parts_left = TYPE_PARTS_MAX;
         e->from_schema = judge_wire(wire, 0, &parts_left, a);
         e->judged = wire;

@@ -6,8 +6,8 @@ typedef struct evidence evidence;
 
 evidence *evidence_new(arena *a);
 
-/* What is kept goes to `a`; the rest to `scratch`. */
-void evidence_add(evidence *e, const datum *d, const wire_type *wire, arena *a, arena *scratch);
+/* Records may come in any order; `written_ms` tells the newest. What is kept goes to `a`; the rest to `scratch`. */
+void evidence_add(evidence *e, const datum *d, const wire_type *wire, int64_t written_ms, arena *a, arena *scratch);
 
 typedef struct {
     type type;

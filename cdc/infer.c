@@ -115,7 +115,7 @@ static bool is_other_event(const selection *s)
            (has_member(s, "source") && (has_member(s, "ddl") || (has_member(s, "op") && has_member(s, "message"))));
 }
 
-static void add_row(inference *n, const selection *row, bool values_are_real)
+static void add_row(inference *n, const selection *row, int64_t written_ms, bool values_are_real)
 {
     n->row_count++;
     size_t next = 0;
@@ -129,7 +129,7 @@ static void add_row(inference *n, const selection *row, bool values_are_real)
             ARENA_PUSH(&n->arena, n->columns, n->column_count) = evidence_new(&n->arena);
         }
         bool tells = values_are_real && !placeholder_matches(&n->placeholder, &s->value, &n->scratch);
-        evidence_add(n->columns[found], tells ? &s->value : &ABSENT_DATUM, s->wire, &n->arena, &n->scratch);
+        evidence_add(n->columns[found], tells ? &s->value : &ABSENT_DATUM, s->wire, written_ms, &n->arena, &n->scratch);
         next = found + 1;
     }
 }
@@ -168,7 +168,8 @@ static bool add_record(inference *n, const record *r, errinfo *err)
     if (row->value.kind != DATUM_OBJECT || (!enveloped && is_other_event(top)))
         return true;
     const slot *deleted = enveloped ? NULL : selection_find(top, "__deleted");
-    add_row(n, row->inner, row != s->before && !(deleted && datum_is_string(&deleted->value, SLICE("true"))));
+    add_row(n, row->inner, r->timestamp_ms,
+            row != s->before && !(deleted && datum_is_string(&deleted->value, SLICE("true"))));
     add_key(n, r);
     n->saw_envelope |= enveloped;
     n->saw_avro |= s == &n->avro;

@@ -100,3 +100,13 @@ def test_wrong_usage(cli, arguments, cause):
     cli.write("wrong", "hunter2\n")
     report = cli.run("init", *arguments, status=2).stderr
     assert cause in report and "hunter2" not in report
+
+
+def test_the_newest_schema_gives_the_type(cli, kafka):
+    def record(kind, number):
+        row = {"type": "struct", "field": "after", "fields": [{"type": kind, "field": "id"}]}
+        return {"schema": {"type": "struct", "fields": [row]}, "payload": change("c", {"id": number})}
+    for number in range(600):
+        kafka.send("users", record("int32", number), {"id": number}, partition=0, timestamp=1000 + number)
+    kafka.produce("users", record("int64", 2**40), {"id": 2**40}, partition=0, timestamp=2000)
+    assert "`id` BIGINT" in init(cli, kafka, "users").stdout
