@@ -6,10 +6,14 @@
 /* How a string with no schema spells a number. */
 typedef enum { DECIMALS_BASE64, DECIMALS_STRING, DECIMALS_UNKNOWN } decimal_encoding;
 
+/* How a column's numbers have been spelled since the start, which tells a word from base64 that looks like one. */
+typedef enum { SHOWN_NOTHING, SHOWN_NUMBER, SHOWN_BASE64 } shown_spelling;
+
 typedef struct {
     const char *prefix; /* Of the options that messages name. */
     int64_t time_unit;  /* In nanoseconds; 0 leaves it to the declared precision. */
     decimal_encoding decimals;
+    shown_spelling *shown; /* Of the column in hand. Needed only with DECIMALS_UNKNOWN. */
     bool hex_bytes;
     bool from_debezium; /* The records may hold placeholders and base64 decimals. */
     placeholder placeholder;

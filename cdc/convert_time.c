@@ -8,8 +8,9 @@
 #define INFINITE_FUTURE ((wide)9223372036825200000 * 1000)
 #define INFINITE_PAST ((wide)-9223372036832400000 * 1000)
 
-#define FIRST_USUAL_DAY (-719528) /* 0000-01-01 */
-#define LAST_USUAL_DAY 2932896    /* 9999-12-31 */
+#define FIRST_DATABASE_DAY (-2440588) /* PostgreSQL's first, in 4714 BC. */
+#define FIRST_USUAL_DAY (-719528)     /* 0000-01-01 */
+#define LAST_USUAL_DAY 2932896        /* 9999-12-31 */
 
 static const char *unit_name(int64_t unit)
 {
@@ -33,6 +34,15 @@ static wide instant_of_days(int64_t days)
     if (days == -2147472692 || days == -622191234)
         return INFINITE_FUTURE;
     return days == -2147472691 || days == -625821272 ? INFINITE_PAST : (wide)days * NANOS_PER_DAY;
+}
+
+/* With no schema to vouch for it, a date after the year 9999 is likelier a count of seconds, or 20240501. */
+static bool counts_days(int64_t count, bool typed)
+{
+    if (typed)
+        return count >= INT32_MIN && count <= INT32_MAX;
+    return (count >= FIRST_DATABASE_DAY && count <= LAST_USUAL_DAY) || instant_of_days(count) == INFINITE_FUTURE ||
+           instant_of_days(count) == INFINITE_PAST;
 }
 
 static wide instant_of_count(int64_t count, int64_t unit)
@@ -90,9 +100,10 @@ static bool from_count(const converter *c, const datum *d, int64_t count, const 
         return convert_mismatch(d, t, a, err);
 
     bool days = typed ? wire->kind == WIRE_DATE : t->kind == TYPE_DATE;
-    if (days && (count < INT32_MIN || count > INT32_MAX))
+    if (days && !counts_days(count, typed))
         return fail(err, ERR_INPUT,
-                    "Declare the column as TIMESTAMP(3): Oracle's DATE, for one, comes in milliseconds.",
+                    "Declare the column as TIMESTAMP(3): Oracle's DATE, for one, comes in milliseconds. As BIGINT it "
+                    "keeps the number.",
                     "%" PRId64 " is too large for a count of days", count);
     wide nanos = days ? instant_of_days(count) : instant_of_count(count, unit);
     if (!typed && !days) {

@@ -158,7 +158,7 @@ bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODE
         return true;
     if (err->kind != ERR_INPUT || !(d->ignore_errors || (d->ignore_key_errors && d->key_state == KEY_BROKEN)))
         return false;
-    if (d->counts.skipped_records++ == 0)
+    if (d->counts.skipped_records++ == 0 && !d->quiet)
         log_warn("table %s: offset %lld: %s; such records are skipped, since 'ignore-parse-errors' is on",
                  d->table->name, (long long)r->offset, err->cause);
     out[0] = (row_change){.op = CHANGE_NONE};

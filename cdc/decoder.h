@@ -22,6 +22,7 @@ typedef struct {
     bool in_key;   /* Of the table. */
     bool from_key; /* The record's key supplies it where the value does not. */
     bool seen, missed, nulled;
+    shown_spelling shown;
     value value; /* In the row or key last built. */
 } source_column;
 
@@ -32,7 +33,7 @@ struct decoder {
     const schema *table;
     table_formats formats;
     bool keyed; /* Records replace and delete rows; else each is a new one. */
-    bool ignore_errors, ignore_key_errors, fail_on_missing;
+    bool ignore_errors, ignore_key_errors, fail_on_missing, quiet;
     source_column *columns;
     size_t key_member_count; /* How many of the table's key columns a record's key can hold. */
 

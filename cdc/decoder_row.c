@@ -68,6 +68,7 @@ static inline bool convert_slot(decoder *d, source_column *c, const slot *s, ima
     int64_t i;
     if (type_is_integer(t) && datum_to_int(spelled, &i) && (t->kind == TYPE_BIGINT || decimal_fits_type(i, t))) {
         c->value = value_int(i);
+        c->shown = from == IMAGE_AFTER ? SHOWN_NUMBER : c->shown; /* A header spells even decimals so. */
         return true;
     }
     converter *rules = from == IMAGE_KEY ? &d->key_converter : &d->value_converter;
@@ -82,6 +83,9 @@ static inline bool convert_slot(decoder *d, source_column *c, const slot *s, ima
         c->value = value_bytes(spelled->text);
         return true;
     }
+    if (spelled->kind == DATUM_NUMBER && from == IMAGE_AFTER)
+        c->shown = SHOWN_NUMBER;
+    rules->shown = &c->shown;
     return convert(rules, spelled, wire, t, d->out, &c->value, err);
 }
 
@@ -127,7 +131,7 @@ static __attribute__((cold)) bool null_or_refuse(decoder *d, source_column *c, e
     error_locate(err, "column \"%s\"", c->field->name);
     if (!d->ignore_errors || c->in_key || c->field->not_null)
         return false;
-    if (!c->nulled)
+    if (!c->nulled && !d->quiet)
         log_warn("table %s: %s; such values become NULL, since 'ignore-parse-errors' is on", d->table->name,
                  err->cause);
     c->nulled = true;
@@ -141,7 +145,7 @@ static bool fill_absent(decoder *d, source_column *c, errinfo *err)
     c->value = NULL_VALUE;
     if (c->in_key || c->field->not_null || d->fail_on_missing)
         return refuse_missing(d, c, true, err);
-    if (!c->seen && !c->missed)
+    if (!c->seen && !c->missed && !d->quiet)
         log_warn("table %s: the records have no column \"%s\", so it is NULL until one does.%s", d->table->name,
                  c->field->name, nearest_hint(d, c));
     c->missed = true;

@@ -174,6 +174,11 @@ void decoder_use_path(decoder *d, const size_t *columns, size_t count)
     }
 }
 
+void decoder_keep_quiet(decoder *d)
+{
+    d->quiet = true;
+}
+
 void decoder_free(decoder *d)
 {
     if (!d)

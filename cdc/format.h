@@ -49,6 +49,9 @@ void decoder_free(decoder *d);
 /* Before the first record: these columns are not in the records, but in a file's path. */
 void decoder_use_path(decoder *d, const size_t *columns, size_t count);
 
+/* For a caller that turns 'ignore-parse-errors' on for its own ends: what is NULL or skipped is counted, not logged. */
+void decoder_keep_quiet(decoder *d);
+
 #define DECODED_CHANGES_MAX 2 /* An update that changes the key is a delete and an upsert. */
 
 /* Gives at least one change, with key and row in `a`. An ERR_INPUT names the column; the caller adds the offset. */

@@ -4,7 +4,7 @@
  *
  *   title          first                  second                            third
  *   table NAME     input and key, or ""   a row of column definitions       which columns views read
- *                  if it is not stored
+ *                  if it is not stored                                      or, if not stored, its input
  *   view NAME      query                  destination and shape             sink stream, if it is a stream's
  *   letters NAME   dead-letter topic
  *
@@ -83,8 +83,6 @@ static slice describe_input(editor *x, const table *t)
 {
     static const char *const names[] = {"topic", "topic-pattern", "path"};
     buf text = {0};
-    if (!t->stored)
-        return SLICE("");
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (plan_option(t, names[i]))
             buf_printf(&text, "%s %s ", names[i], plan_option(t, names[i]));
@@ -107,7 +105,8 @@ static job_entry describe_table(editor *x, const table_plan *t)
         buf_add_char(&read, t->read[i] ? 'r' : '-');
     }
     buf_free(&column);
-    return (job_entry){title_of(x, "table", s->name), describe_input(x, t->table), keep(x, &columns), keep(x, &read)};
+    job_entry e = {title_of(x, "table", s->name), describe_input(x, t->table), keep(x, &columns), keep(x, &read)};
+    return t->table->stored ? e : (job_entry){e.title, SLICE(""), e.second, e.first};
 }
 
 static size_t find_column(slice columns, slice wanted)
@@ -289,6 +288,20 @@ static const table_plan *find_reloaded(const editor *x, const view_plan *v, bool
     return NULL;
 }
 
+/* Offsets are kept by table, so a new table on an input that the job already read would read it again. */
+static bool reads_old_input_anew(editor *x, const table_plan *t)
+{
+    if (t->table->stored || x->edit->tables[t->number].step != TABLE_NEW)
+        return false;
+    slice wanted = describe_input(x, t->table);
+    for (slice rest = x->old; rest.len;) {
+        job_entry old = next_entry(&rest);
+        if (slice_starts_with(old.title, SLICE("table ")) && slice_equal(old.first.len ? old.first : old.third, wanted))
+            return true;
+    }
+    return false;
+}
+
 /* A stream that has begun cannot start again. It can wait while a table loads only if its own input is not stored,
  * since only such input waits for the tables. */
 static bool continue_stream(editor *x, const view_plan *v, bool changed, view_step *out)
@@ -296,8 +309,13 @@ static bool continue_stream(editor *x, const view_plan *v, bool changed, view_st
     *out = changed ? VIEW_CONTINUED : VIEW_KEPT;
     const table_plan *reloaded = find_reloaded(x, v, true);
     bool waits = false;
-    for (size_t i = 0; i < v->view->leaf_count; i++)
-        waits |= !v->leaves[i].table->table->stored;
+    for (const leaf_plan *leaf = v->leaves; leaf < v->leaves + v->view->leaf_count; leaf++) {
+        waits |= !leaf->table->table->stored;
+        if (reads_old_input_anew(x, leaf->table))
+            return fail(x->err, ERR_FATAL, "Give the table the name that it had.",
+                        "table %s is new but its input is not, so the stream %s would repeat its records",
+                        leaf->table->table->schema.name, v->view->schema.name);
+    }
     if (!reloaded || waits)
         return true;
     return fail(x->err, ERR_FATAL,
@@ -350,6 +368,15 @@ static bool compare_view(editor *x, const view_plan *v, view_step *out)
         return true;
     bool wrote_there = begun && slice_starts_with(old.second, slice_of(v->destination));
     return (v->shares_destination && !wrote_there) || refuse_rewrite(x, v);
+}
+
+/* A comparison deletes what the view lacks, so a table that is new to it, or only renamed, must come whole too. */
+static void require_history(editor *x, const view_plan *v)
+{
+    for (const leaf_plan *leaf = v->leaves; leaf < v->leaves + v->view->leaf_count; leaf++) {
+        table_edit *e = &x->edit->tables[leaf->table->number];
+        e->needs_history |= e->step == TABLE_NEW && leaf->table->table->stored;
+    }
 }
 
 static void find_removed(editor *x)
@@ -409,8 +436,11 @@ bool edit_work_out(plan *p, state *s, edit_request request, job_edit *out, errin
                       .views = ARENA_NEW(x.arena, view_step, p->job->view_count)};
     compare_tables(&x);
     bool ok = true;
-    for (size_t i = 0; ok && i < p->job->view_count; i++)
+    for (size_t i = 0; ok && i < p->job->view_count; i++) {
         ok = compare_view(&x, &p->views[i], &out->views[i]);
+        if (out->views[i] == VIEW_DIFFERENCE || out->views[i] == VIEW_RESHAPED)
+            require_history(&x, &p->views[i]);
+    }
     find_removed(&x);
     ok = snapshot_check(x.snap, err) && ok && check_drained(&x, s);
     out->record = keep(&x, &x.record);

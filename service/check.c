@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "service/command.h"
+#include "service/found_keys.h"
 #include "service/job_files.h"
-#include "service/kafka/sample.h"
 #include "service/preflight.h"
 
 static bool foretell(assembly *a, const char *dir, errinfo *err)
@@ -51,7 +51,8 @@ int command_check(int argc, char **argv)
     assembly checked = {0};
     source_file *files;
     const char *name = NULL;
-    const key_finder as_run_does = {kafka_find_key, NULL};
+    found_keys keys = {.state_dir = dir};
+    const key_finder as_run_does = found_keys_finder(&keys);
     errinfo err;
     bool ok = job_files_read(paths, count, &a, &files, &err) && job_files_name(files, count, &a, &name, &err) &&
               assembly_load(files, count, name, dir && state_exists(dir) ? &as_run_does : NULL, &checked, &err);
@@ -64,6 +65,7 @@ int command_check(int argc, char **argv)
     }
     status = ok && (!dir || checked.job->batch || foretell(&checked, dir, &err)) ? EXIT_DONE : command_failed(&err);
     assembly_free(&checked);
+    found_keys_free(&keys);
     arena_free(&a);
     return status;
 }

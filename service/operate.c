@@ -9,8 +9,8 @@
 #include "join/verify.h"
 #include "service/assembly.h"
 #include "service/command.h"
+#include "service/found_keys.h"
 #include "service/job_files.h"
-#include "service/kafka/sample.h"
 #include "service/skips.h"
 
 static bool expect_arguments(const command_syntax *syntax, size_t count, size_t wanted, const char *state_dir,
@@ -165,13 +165,14 @@ int command_verify(int argc, char **argv)
     source_file *files;
     state *s = NULL;
     errinfo err;
-    bool ok = job_files_read(paths, count, &memory, &files, &err) &&
-              job_files_name(files, count, &memory, &name, &err) &&
-              assembly_load(files, count, name, &(key_finder){kafka_find_key, NULL}, &a, &err) &&
-              (s = state_open(dir ? dir : arena_printf(&memory, DEFAULT_STATE_DIR, name), STATE_EXISTING, &err)) &&
-              verify_job(&a, s, &err);
+    bool ok = job_files_read(paths, count, &memory, &files, &err) && job_files_name(files, count, &memory, &name, &err);
+    found_keys keys = {.state_dir = dir || !ok ? dir : arena_printf(&memory, DEFAULT_STATE_DIR, name)};
+    const key_finder finder = found_keys_finder(&keys);
+    ok = ok && assembly_load(files, count, name, &finder, &a, &err) &&
+         (s = state_open(keys.state_dir, STATE_EXISTING, &err)) && verify_job(&a, s, &err);
     status = ok ? EXIT_DONE : command_failed(&err);
     assembly_free(&a);
+    found_keys_free(&keys);
     state_close(s);
     arena_free(&memory);
     return status;

@@ -10,8 +10,8 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "service/command.h"
+#include "service/found_keys.h"
 #include "service/job_files.h"
-#include "service/kafka/sample.h"
 #include "service/pipeline.h"
 #include "service/preflight.h"
 
@@ -94,7 +94,7 @@ static void watch_end(signal_watch *w)
     pthread_mutex_destroy(&w->lock);
 }
 
-static state *open_state(const run_settings *settings, const job *j, errinfo *err)
+static state *open_state(const run_settings *settings, const char *lasting_dir, const job *j, errinfo *err)
 {
     if (j->batch && settings->state_dir)
         log_info("a batch job keeps no state, so --state has no effect");
@@ -103,10 +103,8 @@ static state *open_state(const run_settings *settings, const job *j, errinfo *er
     buf dir = {0};
     if (scratch)
         buf_printf(&dir, "%s/cdcjoin-XXXXXX", temporary && *temporary ? temporary : "/tmp");
-    else if (settings->state_dir)
-        buf_printf(&dir, "%s", settings->state_dir);
     else
-        buf_printf(&dir, DEFAULT_STATE_DIR, settings->name);
+        buf_printf(&dir, "%s", lasting_dir);
     bool named = !scratch || mkdtemp(dir.ptr) || fail_file(err, "create", dir.ptr);
     state *s = named ? state_open(dir.ptr, scratch ? STATE_SCRATCH : STATE_DURABLE, err) : NULL;
     if (s && !scratch)
@@ -216,10 +214,15 @@ static int attempt(runner *r)
     state *s = NULL;
     pipeline *p = NULL;
     http_server *server = NULL;
+    const char *dir =
+        settings->state_dir ? settings->state_dir : arena_printf(&r->arena, DEFAULT_STATE_DIR, settings->name);
+    /* A repair looks again, since a topic that was made again may have another key. */
+    found_keys keys = {.state_dir = settings->repair || settings->scratch_state ? NULL : dir};
+    const key_finder finder = found_keys_finder(&keys);
     errinfo err;
-    bool ok = assembly_load(r->files, r->file_count, settings->name, &(key_finder){kafka_find_key, NULL}, &a, &err) &&
-              check_settings(r, &a, &http, &err) && (s = open_state(settings, a.job, &err)) &&
-              (p = open_pipeline(r, &a, s, &err)) &&
+    bool ok = assembly_load(r->files, r->file_count, settings->name, &finder, &a, &err) &&
+              check_settings(r, &a, &http, &err) && (s = open_state(settings, dir, a.job, &err)) &&
+              (p = open_pipeline(r, &a, s, &err)) && found_keys_remember(&keys, s, &err) &&
               (a.job->batch || settings->repair ||
                (server = http_server_start(&http, settings->name, a.plan, s, pipeline_status_source(p), &err)));
     if (ok) {
@@ -236,6 +239,7 @@ static int attempt(runner *r)
         http_server_stop(server);
     pipeline_close(p);
     assembly_free(&a);
+    found_keys_free(&keys);
     state_close(s);
     return status;
 }

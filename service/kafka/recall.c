@@ -105,10 +105,12 @@ kafka_recaller *kafka_recaller_new(kafka_output *out, const kafka_properties *pr
     list_columns(r);
     list_options(r);
     r->decoder = decoder_new(&r->written, &r->options, CARRIER_KAFKA, &confluent_registry, err);
-    if (r->decoder)
-        return r;
-    kafka_recaller_free(r);
-    return NULL;
+    if (!r->decoder) {
+        kafka_recaller_free(r);
+        return NULL;
+    }
+    decoder_keep_quiet(r->decoder);
+    return r;
 }
 
 static void disconnect(kafka_recaller *r)

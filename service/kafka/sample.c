@@ -39,6 +39,7 @@ static bool keep(void *context, const rd_kafka_message_t *m)
 {
     sample *s = context;
     record r = {.topic = s->topic, .partition = m->partition, .offset = m->offset, .next_offset = m->offset + 1};
+    r.timestamp_ms = LARGER(rd_kafka_message_timestamp(m, NULL), 0);
     r.key = copy_part(s, m->key, m->key_len);
     r.value = copy_part(s, m->payload, m->len);
     ARENA_PUSH(s->arena, s->records, s->count) = r;
@@ -151,9 +152,8 @@ static bool key_of_sample(const table *t, const sample *s, arena *a, const char 
                    t->schema.name, s->topic);
 }
 
-bool kafka_find_key(void *context, const table *t, arena *a, const char ***names, size_t *count, errinfo *err)
+bool kafka_find_key(const table *t, arena *a, const char ***names, size_t *count, errinfo *err)
 {
-    (void)context;
     const char *connector = "";
     options_text(t->options, "", "connector", &connector);
     if (strcasecmp(connector, "kafka") != 0)

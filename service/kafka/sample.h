@@ -9,5 +9,5 @@
 MUST_USE bool kafka_sample(const kafka_properties *p, const char *topic, arena *a, record **records, size_t *count,
                            errinfo *err);
 
-/* A key_finder: the key columns of a Debezium table, from the keys of its topic's records. `context` is unused. */
-MUST_USE bool kafka_find_key(void *context, const table *t, arena *a, const char ***names, size_t *count, errinfo *err);
+/* The key columns of a Debezium table, from the keys of its topic's records. */
+MUST_USE bool kafka_find_key(const table *t, arena *a, const char ***names, size_t *count, errinfo *err);

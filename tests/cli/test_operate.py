@@ -3,6 +3,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import threading
 
 import pytest
@@ -277,7 +278,9 @@ def test_repair_takes_over_a_topic_with_other_spellings_and_partitions(job, kafk
         kafka.send("out", change("c", {"id": 3, "name": "c"}), b'{"id":3}', partition=partition)
     kafka.send("out", change("d", before={"id": 7, "name": "gone"}), b'{"id":7}')
     kafka.produce("out", b"not JSON", b"junk")
-    assert "1 rows were right, 1 created, 1 updated, 0 deleted, and 5 deleted under" in job.command("repair")
+    report = job.command("repair")
+    assert "1 rows were right, 1 created, 1 updated, 0 deleted, and 5 deleted under" in report
+    assert "ignore-parse-errors" not in report
     latest = {(item.partition(), item.key()): item.value() for item in kafka.consume("out")}
     assert sorted(key for (_, key), value in latest.items() if value and b'"op": "d"' not in value) == [
         b'{"id":1}', b'{"id":2}', b'{"id":3}']
@@ -437,3 +440,32 @@ def test_a_subscriber_cannot_resume_across_an_edit_that_published_nothing_to_it(
     job.kafka.upsert("items", {"id": 7, "size": 70})
     text, _ = first_events(service, last_id)
     assert "event: reset" in text and '"id":3' in text and '"id":2' not in text
+
+
+def test_a_renamed_table_does_not_delete_the_rows_that_retention_removed(loaded, cli, kafka):
+    expire_the_start(kafka)
+    text = (cli.folder / "job.sql").read_text()
+    cli.write("job.sql", text.replace("TABLE items", "TABLE things").replace("FROM items", "FROM things"))
+    assert "table things must be read from its start" in loaded.command("check", status=1)
+    assert "history is incomplete" in loaded.refusal()
+
+
+def test_a_key_taken_from_the_topic_is_remembered(job, cli, kafka):
+    job.edit(source="name STRING, id BIGINT, size INT").run()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        job.brokers = job.brokers.replace(kafka.address, "%s:%d" % closed.getsockname())
+        service = job.edit().start(ready=False)
+        assert service.rows("out") == [{"id": item["id"], "name": item["name"]} for item in ITEMS]
+        assert "goes on from where it stands" in job.command("check")
+        service.stop()
+
+
+def test_renaming_the_source_of_a_stream_does_not_repeat_it(job, cli):
+    job.edit(source="op STRING", reading="'connector' = 'kafka', 'format' = 'json'", sink="op STRING",
+             writing=job.to_topic("'connector' = 'kafka', 'format' = 'json'"), query="SELECT op FROM items").run()
+    text = (cli.folder / "job.sql").read_text()
+    cli.write("job.sql", text.replace("TABLE items", "TABLE things").replace("FROM items", "FROM things"))
+    assert "would repeat its records" in job.command("check", status=1) and "would repeat" in job.refusal()
+    job.edit().run()
+    assert len(job.new_messages()) == 3

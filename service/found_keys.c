@@ -1,0 +1,74 @@
+/* service/found_keys.c: the note "keys" is a row of table, topic and a row of column names for each. Part of the state
+ * format. */
+#include "service/found_keys.h"
+
+#include "base/row.h"
+#include "service/kafka/sample.h"
+
+#define NOTE "keys"
+
+/* A state that cannot be read remembers nothing; opening it for the job then says why. */
+static void load(found_keys *k)
+{
+    errinfo ignored;
+    k->loaded = true;
+    state *s = k->state_dir && state_exists(k->state_dir) ? state_open(k->state_dir, STATE_READ_ONLY, &ignored) : NULL;
+    if (s && !state_note_read(s, NOTE, &k->remembered, &ignored))
+        k->remembered.len = 0;
+    state_close(s);
+}
+
+static slice recall(found_keys *k, slice table_name, slice topic)
+{
+    if (!k->loaded)
+        load(k);
+    for (slice rest = buf_slice(&k->remembered); rest.len;) {
+        slice its_table = row_next(&rest).s, its_topic = row_next(&rest).s, columns = row_next(&rest).s;
+        if (slice_equal(its_table, table_name) && slice_equal(its_topic, topic))
+            return columns;
+    }
+    return NO_SLICE;
+}
+
+static bool find(void *context, const table *t, arena *a, const char ***names, size_t *count, errinfo *err)
+{
+    found_keys *k = context;
+    const char *topic = "";
+    options_text(t->options, "", "topic-pattern", &topic);
+    options_text(t->options, "", "topic", &topic);
+    *names = NULL;
+    *count = 0;
+    for (slice known = recall(k, slice_of(t->schema.name), slice_of(topic)); known.len;)
+        ARENA_PUSH(a, *names, *count) = arena_text(a, row_next(&known).s);
+    if (*count == 0 && !kafka_find_key(t, a, names, count, err))
+        return false;
+
+    buf columns = {0};
+    for (size_t i = 0; i < *count; i++)
+        row_add_bytes(&columns, slice_of((*names)[i]));
+    row_add_bytes(&k->found, slice_of(t->schema.name));
+    row_add_bytes(&k->found, slice_of(topic));
+    row_add_bytes(&k->found, buf_slice(&columns));
+    buf_free(&columns);
+    return true;
+}
+
+key_finder found_keys_finder(found_keys *k)
+{
+    return (key_finder){find, k};
+}
+
+bool found_keys_remember(const found_keys *k, state *s, errinfo *err)
+{
+    buf stored = {0};
+    bool ok = state_note_read(s, NOTE, &stored, err) && (slice_equal(buf_slice(&stored), buf_slice(&k->found)) ||
+                                                         state_note_write(s, NOTE, buf_slice(&k->found), err));
+    buf_free(&stored);
+    return ok;
+}
+
+void found_keys_free(found_keys *k)
+{
+    buf_free(&k->remembered);
+    buf_free(&k->found);
+}

@@ -1,0 +1,17 @@
+/* service/found_keys.h: the keys of Debezium tables that declare none. Each is taken from its topic once and then kept
+ * in the state, so that a restart needs neither the brokers nor a record that retention may have removed. */
+#pragma once
+#include "sql/job.h"
+#include "state/state.h"
+
+typedef struct {
+    const char *state_dir; /* NULL looks at the topics whatever a state remembers. */
+    bool loaded;
+    buf remembered, found;
+} found_keys;
+
+key_finder found_keys_finder(found_keys *k);
+
+/* Once the state has taken the job. */
+MUST_USE bool found_keys_remember(const found_keys *k, state *s, errinfo *err);
+void found_keys_free(found_keys *k);
