@@ -130,8 +130,9 @@ static inline void produce(rd_kafka_t *producer, rd_kafka_topic_t *topic, const 
     }
 }
 
-/* Reads the committed records of `topics` from their start, and reports the end of each partition. */
-static inline rd_kafka_t *open_consumer(const char *brokers, char **topics, int topic_count, int *partition_count)
+/* Reads the committed records of `topics` from `offset` on, and reports the end of each partition. */
+static inline rd_kafka_t *open_consumer(const char *brokers, char **topics, int topic_count, int64_t offset,
+                                        int *partition_count)
 {
     /* A queue that reaches its limit makes librdkafka stop fetching for a second, so the limits are the largest. */
     /* clang-format off */
@@ -151,7 +152,7 @@ static inline rd_kafka_t *open_consumer(const char *brokers, char **topics, int 
     for (int i = 0; i < topic_count; i++) {
         rd_kafka_topic_t *topic = rd_kafka_topic_new(consumer, topics[i], NULL);
         for (int partition = count_partitions(consumer, topic); partition-- > 0;)
-            rd_kafka_topic_partition_list_add(partitions, topics[i], partition)->offset = 0;
+            rd_kafka_topic_partition_list_add(partitions, topics[i], partition)->offset = offset;
         rd_kafka_topic_destroy(topic);
     }
     if (rd_kafka_assign(consumer, partitions))

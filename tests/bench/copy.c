@@ -11,7 +11,7 @@ int main(int argc, char **argv)
     if (argc < 4)
         errx(2, "usage: copy BROKERS OUTPUT INPUT...");
     int partition_count = 0;
-    rd_kafka_t *consumer = open_consumer(argv[1], argv + 3, argc - 3, &partition_count);
+    rd_kafka_t *consumer = open_consumer(argv[1], argv + 3, argc - 3, 0, &partition_count);
     rd_kafka_t *producer = open_producer(argv[1], argv[2], "none");
     rd_kafka_topic_t *output = rd_kafka_topic_new(producer, argv[2], NULL);
     count_partitions(producer, output);

@@ -176,7 +176,7 @@ int main(int argc, char **argv)
         errx(2, "the schema is not JSON");
 
     int unfinished = 0;
-    rd_kafka_t *consumer = open_consumer(argv[1], argv + 2, 1, &unfinished);
+    rd_kafka_t *consumer = open_consumer(argv[1], argv + 2, 1, 0, &unfinished);
     view rows = {.hashes = allocate(ID_MAX, sizeof *rows.hashes)};
     uint64_t records = 0;
     while (unfinished > 0) {
