@@ -13,6 +13,7 @@
 #include "state/txn.h"
 
 #define TIMEOUT_MAX_MS 30000
+#define LOOK_INTERVAL_MS 100
 #define REPLY_BYTES_MAX (32 * MIB)
 #define BODY_REMEDY "Send a body like {\"sql\": \"SELECT * FROM v WHERE id = ?\", \"params\": [7]}."
 
@@ -22,6 +23,7 @@ typedef struct {
     json_value *arguments;
     size_t argument_count;
     int64_t timeout_ms, started_ms;
+    int64_t looked_ms; /* At the client, counted from the start. */
     const json_row_writer *writer;
 } exchange;
 
@@ -85,7 +87,12 @@ static bool read_body(exchange *x, errinfo *err)
 static bool is_cancelled(void *context, errinfo *err)
 {
     exchange *x = context;
-    if (clock_steady_ms() - x->started_ms > x->timeout_ms)
+    int64_t elapsed_ms = clock_steady_ms() - x->started_ms;
+    if (elapsed_ms - x->looked_ms >= LOOK_INTERVAL_MS) {
+        x->looked_ms = elapsed_ms;
+        request_look_at_client(x->request);
+    }
+    if (elapsed_ms > x->timeout_ms)
         return !fail(err, ERR_INPUT, "Filter and join on indexed columns; EXPLAIN SELECT shows what is read.",
                      "the query ran longer than its limit of %d ms", (int)x->timeout_ms);
     return request_cancelled(x->request, err);

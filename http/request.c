@@ -2,6 +2,7 @@
 #include "http/request.h"
 
 #include <microhttpd.h>
+#include <poll.h>
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -70,6 +71,13 @@ bool request_cancelled(request *r, errinfo *err)
     if (atomic_load(&r->site->stopping))
         return !fail(err, ERR_RETRY, "Try again once it is back.", "the service is stopping");
     return atomic_load(&r->client_left) && !fail(err, ERR_RETRY, "", "the client left");
+}
+
+void request_look_at_client(request *r)
+{
+    int fd = MHD_get_connection_info(r->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (poll(&(struct pollfd){fd, .events = POLLRDHUP}, 1, 0) > 0)
+        atomic_store(&r->client_left, true);
 }
 
 /* These two are called with the lock. A connection closes only while it is not suspended, so it is still there. */

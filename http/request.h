@@ -60,6 +60,10 @@ const char *request_header(const request *r, const char *name);
 /* Whether to give up long work, because the client left or the server is stopping; fills `err` if so. */
 bool request_cancelled(request *r, errinfo *err);
 
+/* Nobody watches the socket of a request that is handed over, so a long step that sends nothing calls this now and
+ * then, for request_cancelled to learn of a client that left. Only before the first flush. */
+void request_look_at_client(request *r);
+
 #define request_refuse(r, code, err, remedy, ...) ((r)->status = (code), fail(err, ERR_USAGE, remedy, __VA_ARGS__))
 
 /* Both strings must last as long as the request. Set headers before the first flush. */

@@ -4,10 +4,12 @@ import os
 import pty
 import random
 import select
+import socket
 import sqlite3
 import subprocess
 from datetime import datetime, timezone
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from conftest import PATIENCE_S, change, wait_until
@@ -238,10 +240,22 @@ def test_mistakes_are_named_and_placed(cli):
     problem(service.get("/v1/query"), 405)
 
 
+def is_working(service):
+    threads = Path(f"/proc/{service.process.pid}/task").iterdir()
+    return any("(http-worker) R" in (thread / "stat").read_text() for thread in threads)
+
+
 def test_limits(cli):
     service = one_table(cli, "id INT, n INT, s STRING", [{"id": i, "n": 0, "s": f"{i:0100}"} for i in range(300)])
     endless = "SELECT COUNT(*) FROM v a" + "".join(f" JOIN v {name} ON {name}.n = a.n" for name in "bcdef")
     assert "limit of 50 ms" in problem(post(service, {"sql": endless, "timeout_ms": 50}), 422)
+    with socket.create_connection(("127.0.0.1", service.port), PATIENCE_S) as leaving:
+        body = json.dumps({"sql": endless})
+        leaving.sendall(f"POST /v1/query HTTP/1.0\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\n"
+                        f"Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        wait_until(lambda: is_working(service), "the query to start")
+        leaving.shutdown(socket.SHUT_WR)
+        assert b"limit of" not in leaving.makefile("rb").read()
     assert "128 MiB" in problem(post(service, {"sql": "SELECT id FROM v ORDER BY REPEAT(s, 10000)"}), 422)
     assert rows(service, "SELECT id FROM v ORDER BY REPEAT(s, 10000) LIMIT 1") == [(0,)]
     assert "32 MiB" in problem(post(service, {"sql": "SELECT REPEAT(s, 10000) FROM v"}), 422)
