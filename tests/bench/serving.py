@@ -148,7 +148,7 @@ class Bench:
             cursor.copy_expert("COPY exported FROM STDIN (FORMAT csv, HEADER match)", rows)
         for statement in SCHEMA, "VACUUM (FREEZE, ANALYZE)", "CHECKPOINT", "CREATE EXTENSION pg_prewarm":
             postgres.execute(statement)
-        postgres.execute("SELECT pg_prewarm(oid) FROM pg_class WHERE relname ~ '^(users|domains)'")
+        postgres.execute("SELECT pg_prewarm(oid) FROM pg_class WHERE relnamespace = 'public'::regnamespace")
         os.sync()
 
     def wrk(self, column: str, largest: int, clients: int, seconds: int) -> tuple[float, float]:
