@@ -82,9 +82,9 @@ void place_position(place at, size_t *line, size_t *column)
 /* Overwrites, in place, the value of each option whose name or form suggests a secret. */
 static void hide_secrets(char *text)
 {
-    static const char *const pattern =
-        "(passw|secret|jaas|user-info|user\\.info|token|credential|key\\.pem|keystore\\.key|bearer\\.config)"
-        "[^' \n]*'?[[:space:]]*[=:]?[[:space:]]*['\"](([^']|'')*)|://([^/@' \n]*)@";
+    static const char *const pattern = "(passw|pasw|passphrase|pwd|sasl\\.p|secret|jaas|user-info|user\\.info|token|"
+                                       "credential|key\\.pem|keystore\\.key|bearer\\.config)"
+                                       "[^' \n]*'?[[:space:]]*[=:]?[[:space:]]*['\"](([^']|'')*)|://([^/@' \n]*)@";
     regex_t regex;
     CHECK(regcomp(&regex, pattern, REG_EXTENDED | REG_ICASE) == 0);
     regmatch_t match[5];

@@ -35,6 +35,8 @@ static void no_position_shows_a_secret(void **unused)
         "'avro-confluent.url' = 'https://user:QQQ@registry'",
         "'properties.sasl.oauthbearer.client.secret' = 'QQQ",
         "'properties.sasl.password' 'QQQ'",
+        "'properties.sasl.pasword' = 'QQQ'",
+        "'properties.sasl.oauthbearer.assertion.private.key.passphrase' = 'QQQ'",
         "\"properties.sasl.password\" = \"QQQ\"",
         "'properties.ssl.key.pem' = '-----BEGIN\nQQQ\n-----END'",
     };
