@@ -113,6 +113,14 @@ static bool clean_text(const decoder *d, slice *bytes, errinfo *err)
     return true;
 }
 
+/* ExtractNewRecordState keeps the headers that tie the halves of a key change together, also on a tombstone. */
+static bool link_flat(decoder *d, row_change *out)
+{
+    if (!d->formats.value.envelope && (out->op == CHANGE_DELETE || out->incomplete))
+        key_change_link(d, IMAGE_KEY, out);
+    return true;
+}
+
 static bool decode(decoder *d, row_change out[DECODED_CHANGES_MAX], size_t *count, errinfo *err)
 {
     const format *f = &d->formats.value;
@@ -129,11 +137,11 @@ static bool decode(decoder *d, row_change out[DECODED_CHANGES_MAX], size_t *coun
     case DATUM_ABSENT:
         return true;
     case DATUM_NULL:
-        return !d->keyed || f->via == CARRIER_FILE || delete_by_record_key(d, out, err);
+        return !d->keyed || f->via == CARRIER_FILE || (delete_by_record_key(d, out, err) && link_flat(d, out));
     case DATUM_OBJECT:
         if (f->envelope)
             return decode_envelope(d, out, count, err);
-        return d->keyed ? decode_upsert(d, out, err) : decoder_build_upsert(d, out, err);
+        return d->keyed ? decode_upsert(d, out, err) && link_flat(d, out) : decoder_build_upsert(d, out, err);
     default:
         return fail(err, ERR_INPUT, "Write one object a record. For a file that is one array: jq -c '.[]' FILE.",
                     "the record is %s, not an object",

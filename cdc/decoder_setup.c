@@ -96,14 +96,16 @@ static bool select_value(decoder *d, errinfo *err)
         envelope_select(&d->envelope, &d->value_root, d->table->field_count, &d->arena);
         d->envelope.before->inner = select_row(d, IMAGE_BEFORE);
         d->envelope.after->inner = select_row(d, IMAGE_AFTER);
-        d->header_root.inner = select_row(d, IMAGE_HEADER);
-        d->header_reader = json_reader_new(&d->header_root, false);
     } else {
         selection *row = d->value_root.inner = select_row(d, IMAGE_AFTER);
         d->deleted = add_mark(d, row, "__deleted");
         d->flat_op = add_mark(d, row, "__op");
         d->event_marks[0] = add_mark(d, row, "data_collections");
         d->event_marks[1] = add_mark(d, row, "tableChanges");
+    }
+    if (d->keyed) {
+        d->header_root.inner = select_row(d, IMAGE_HEADER);
+        d->header_reader = json_reader_new(&d->header_root, false);
     }
     for (source_column *c = d->columns; c < d->columns + d->table->field_count; c++)
         if (c->kind == COLUMN_METADATA &&

@@ -277,7 +277,7 @@ static bool commit_changes(engine *e, const logged_change *changes, size_t count
 static bool commit_truncate(engine *e, const logged_change *change, errinfo *err)
 {
     input_route to = inputs_route(e->inputs, change->origin);
-    truncation t = {change->change.position, change->change.source_ms, to.lane};
+    truncation t = {change->change.position, change->change.source_ms, to.lane, change->timestamp_ms};
     buf from = {0};
     bool ok;
     do {

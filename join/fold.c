@@ -8,6 +8,7 @@
 #include "join/toast.h"
 
 #define COPIED_ROW_BYTES_MAX 128
+#define CLOCK_SKEW_MS (60 * 1000) /* Between the database, the connector and the brokers. */
 #define NO_ORDER_REMEDY \
     "Key the topic by the table's primary key, or keep Debezium's \"source\" block in its records. " REREAD_REMEDY
 
@@ -41,6 +42,10 @@ static bool precedes_truncate(folder *f, const arrival *a, bool *precedes)
     const row_change *c = a->change;
     *precedes = false;
     if (!f->truncated || a->lane == f->truncate.lane || (c->op == CHANGE_DELETE && !c->position))
+        return true;
+    /* An incremental snapshot's rows have no position. One that was read well after the truncate reached Kafka is
+     * later. */
+    if (!c->position && f->truncate.written_ms && c->source_ms - CLOCK_SKEW_MS > f->truncate.written_ms)
         return true;
     *precedes = c->position < f->truncate.position;
     if (!c->position)

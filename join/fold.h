@@ -30,6 +30,7 @@ typedef struct {
     wide position;
     int64_t source_ms;
     uint32_t lane;
+    int64_t written_ms; /* Its record's time in Kafka; 0 if unknown. */
 } truncation;
 
 /* Appends deletions to `rows` for a bounded part of the table, from the key `from` on. Leaves in `from` the key to

@@ -1,8 +1,7 @@
 /* join/truncate.c: emptying a table, a bounded part at a time.
  *
  * A truncate arrives on one partition. Rows from that one are older than it; for the others, source positions tell,
- * since a truncate locks the table. It is then kept as the fact (position, time, lane), against records still unread.
- */
+ * since a truncate locks the table. It is then kept as a fact, against records still unread. */
 #include "base/text.h"
 #include "join/fold.h"
 
@@ -52,6 +51,7 @@ bool fold_truncate(const fold *f, const truncation *t, buf *from, buf *rows)
     row_add_int(&fact, t->position);
     row_add_int(&fact, t->source_ms);
     row_add_int(&fact, on_two_lanes ? TWO_LANES : t->lane);
+    row_add_int(&fact, t->written_ms);
     txn_set_fact(f->txn, f->table->truncate_fact, buf_slice(&fact));
     buf_free(&fact);
     return true;
@@ -61,6 +61,7 @@ bool fold_last_truncate(const fold *f, truncation *out)
 {
     slice fact = snapshot_fact(f->before, f->table->truncate_fact);
     if (fact.ptr)
-        *out = (truncation){row_get(fact, 0).i, (int64_t)row_get(fact, 1).i, (uint32_t)row_get(fact, 2).i};
+        *out = (truncation){row_get(fact, 0).i, (int64_t)row_get(fact, 1).i, (uint32_t)row_get(fact, 2).i,
+                            (int64_t)row_get(fact, 3).i};
     return fact.ptr;
 }

@@ -226,3 +226,31 @@ def test_unreachable_brokers_are_awaited(cli, kafka):
         assert service.get("/healthz").status == 200
         service.stop()
     assert service.log.count("librdkafka") <= 2
+
+
+def test_an_incremental_snapshot_has_no_positions_and_can_follow_a_truncate(cli, kafka):
+    def snapshot(row_id, read_ms):
+        source = {"lsn": None, "snapshot": "incremental", "ts_ms": read_ms}
+        kafka.produce("t", change("r", {"id": row_id}, source=source), {"id": row_id}, partition=1)
+    kafka.produce("t", change("t", source={"lsn": 5, "ts_ms": 1_000_000}), partition=0, timestamp=2_000_000)
+    service = cli.start(f"""
+        CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED) WITH ('connector' = 'kafka', 'topic' = 't',
+            'format' = 'debezium-json', 'properties.bootstrap.servers' = '{kafka.address}');
+        CREATE VIEW v AS SELECT * FROM t;""")
+    snapshot(1, 3_000_000)
+    wait_for_equal(lambda: service.rows("v"), [{"id": 1}])
+    snapshot(2, 1_500_000)
+    assert service.wait_exit() == 1 and "no source position tells" in service.log
+
+
+@pytest.mark.parametrize("delete", [None, {"id": 1, "body": "", "__deleted": "true"}])
+def test_a_flattened_key_change_keeps_an_unchanged_large_value(cli, kafka, delete):
+    kafka.send("t", {"id": 1, "body": "long"}, {"id": 1}, partition=0)
+    kafka.send("t", delete, {"id": 1}, partition=0, headers={"__debezium.newkey": '{"id":2}'})
+    kafka.produce("t", {"id": 2, "body": "__debezium_unavailable_value"}, {"id": 2}, partition=1,
+                  headers={"__debezium.oldkey": '{"id":1}'})
+    service = cli.start(f"""
+        CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED, body STRING) WITH ('connector' = 'upsert-kafka', 'topic' = 't',
+            'key.format' = 'json', 'value.format' = 'json', 'properties.bootstrap.servers' = '{kafka.address}');
+        CREATE VIEW v AS SELECT * FROM t;""")
+    assert service.rows("v") == [{"id": 2, "body": "long"}]
