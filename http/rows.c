@@ -11,20 +11,32 @@
 
 typedef struct {
     size_t stored_rows, bytes;
+    /* A page cannot end amid the search for one row's match, however long. This bounds how often the read asks whether
+     * it is cancelled, which it does about once in a thousand stored rows. */
+    size_t checks;
 } allowance;
 
-static const allowance quick_allowance = {2048, 128 * KIB}, full_allowance = {500000, 16 * MIB};
+static const allowance quick_allowance = {2048, 128 * KIB, 8}, full_allowance = {500000, 16 * MIB, SIZE_MAX};
 
 typedef struct {
     request *request;
     const read_params *params;
-    size_t count, bytes_max;
+    allowance allowed;
+    size_t count, checks;
     buf keys, scratch;
 } collector;
 
+static bool overran(const collector *c)
+{
+    return c->checks > c->allowed.checks;
+}
+
 static bool collector_cancelled(void *context, errinfo *err)
 {
-    return request_cancelled(((collector *)context)->request, err);
+    collector *c = context;
+    c->checks++;
+    return overran(c) ? !fail(err, ERR_RETRY, "", "the read is too long for this thread")
+                      : request_cancelled(c->request, err);
 }
 
 static void write_plan(const read_plan *p, buf *out)
@@ -54,7 +66,7 @@ static scan_verdict add_row(void *context, slice row, errinfo *err)
         doc_member(&c->keys, NULL);
         views_write_row_key(r->site, r->view, row, &c->scratch, &c->keys);
     }
-    return r->out.len < c->bytes_max ? SCAN_MORE : SCAN_STOP;
+    return r->out.len < c->allowed.bytes ? SCAN_MORE : SCAN_STOP;
 }
 
 static slice cursor_purpose(const read_params *params, arena *a)
@@ -93,19 +105,19 @@ static bool write_page(request *r, allowance allowed, bool *cut_short, errinfo *
     if (!reading_open(r->site, &from, err))
         return false;
     buf next = {0};
-    collector c = {.request = r, .params = params, .bytes_max = allowed.bytes};
+    collector c = {.request = r, .params = params, .allowed = allowed};
     page wanted = {.after = params->cursor, .limit = params->limit, .budget = allowed.stored_rows, .next = &next};
     r->out.len = 0;
     buf_add(&r->out, SLICE("{\"rows\":["));
     bool ok = read_page(&params->plan, from.snapshot, &wanted, &(read_visitor){add_row, collector_cancelled, &c}, err);
     snapshot_close(from.snapshot);
-    *cut_short = next.len > 0 && c.count < params->limit;
+    *cut_short = overran(&c) || (next.len > 0 && c.count < params->limit);
     if (ok)
         end_page(&c, buf_slice(&next), &from);
     buf_free(&next);
     buf_free(&c.keys);
     buf_free(&c.scratch);
-    return ok;
+    return ok || overran(&c);
 }
 
 static bool long_page(request *r, errinfo *err)
@@ -182,7 +194,7 @@ static void write_count(const collector *c, const reading *from)
 
 static bool long_count(request *r, errinfo *err)
 {
-    collector c = {.request = r, .params = r->work};
+    collector c = {.request = r, .params = r->work, .allowed = full_allowance};
     reading from;
     if (!reading_open(r->site, &from, err))
         return false;
@@ -195,7 +207,7 @@ static bool long_count(request *r, errinfo *err)
 
 static bool quick_count(request *r, errinfo *err)
 {
-    collector c = {.request = r, .params = r->work};
+    collector c = {.request = r, .params = r->work, .allowed = quick_allowance};
     const read_plan *p = &c.params->plan;
     reading from;
     if (!reading_open(r->site, &from, err))
@@ -212,7 +224,7 @@ static bool quick_count(request *r, errinfo *err)
         buf_free(&next);
     }
     snapshot_close(from.snapshot);
-    if (ok && !done)
+    if (overran(&c) || (ok && !done))
         return workers_run(r, LANE_BULK, long_count, err);
     write_count(&c, &from);
     return ok;

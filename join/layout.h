@@ -43,12 +43,20 @@ struct route {
     uint64_t unmatched_only; /* A bit for each step that passes only the tuples that it pads. */
 };
 
-/* How to find, for a tuple of one side of a join, its matches on the other: look up one leaf there, and climb. */
+/* Look up one leaf, and climb. */
 typedef struct {
     route route;
     const index_plan *index; /* NULL is the primary key. */
-    const expr **keys;       /* Over the side that asks. */
-    const expr **parts;      /* What they equal in the leaf. */
+    const expr *alternative; /* The argument of COALESCE that it looks up, if the probe has several lookups. */
+} lookup;
+
+/* How to find, for a tuple of one side of a join, its matches on the other. That takes one lookup, unless the key there
+ * is a COALESCE over several leaves: then each argument has its own, whose tuples count where the earlier are NULL. */
+typedef struct {
+    lookup *lookups;
+    size_t lookup_count;
+    const expr **keys;  /* Over the side that asks. */
+    const expr **parts; /* What they equal on the other. */
     bool *null_safe;
     size_t key_count;
     equality *unused; /* Equalities that the lookup does not settle. */

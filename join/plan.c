@@ -4,6 +4,7 @@
 
 #include "join/layout.h"
 #include "join/output.h"
+#include "sql/relation.h"
 
 typedef struct {
     plan *plan;
@@ -119,18 +120,21 @@ typedef struct {
     bool primary;
 } candidate;
 
+/* A lookup finds no tuple in which the leaf is padded, so none of those may be able to match. */
+static bool can_look_up(const planner *p, size_t leaf, const expr *part, bool null_safe)
+{
+    const leaf_plan *l = &p->leaves[leaf];
+    return part->leaves == LEAF(leaf) &&
+           ((!null_safe && expr_null_without(part, LEAF(leaf))) || leaf_always_present(l, l->depth));
+}
+
 static candidate candidate_for(planner *p, const node *join, side into, size_t leaf)
 {
     const leaf_plan *l = &p->leaves[leaf];
     candidate usable = {.leaf = leaf};
-    for (size_t i = 0; i < join->equality_count; i++) {
-        const equality *e = &join->equalities[i];
-        const expr *part = operand(e, into);
-        /* A lookup finds no tuple in which the leaf is padded, so none of those may be able to match. */
-        bool needs_row = !e->null_safe && expr_null_without(part, LEAF(leaf));
-        if (part->leaves == LEAF(leaf) && (needs_row || leaf_always_present(l, l->depth)))
+    for (size_t i = 0; i < join->equality_count; i++)
+        if (can_look_up(p, leaf, operand(&join->equalities[i], into), join->equalities[i].null_safe))
             ARENA_PUSH(p->arena, usable.equalities, usable.count) = i;
-    }
     const schema *s = &l->table->table->schema;
     candidate primary = {.leaf = leaf, .primary = true};
     for (size_t k = 0; k < s->key_count && primary.count == k; k++)
@@ -138,6 +142,41 @@ static candidate candidate_for(planner *p, const node *join, side into, size_t l
             if (is_column(operand(&join->equalities[usable.equalities[i]], into), s->key[k]))
                 ARENA_PUSH(p->arena, primary.equalities, primary.count) = usable.equalities[i];
     return primary.count == s->key_count ? primary : usable;
+}
+
+/* Lists the arguments of a COALESCE, and of those within it. False if one of them cannot be looked up. */
+static bool list_alternatives(planner *p, const expr *e, probe *out)
+{
+    if (e->leaves == 0)
+        return false;
+    size_t leaf = (size_t)__builtin_ctzll(e->leaves);
+    if (can_look_up(p, leaf, e, false)) {
+        ARENA_PUSH(p->arena, out->lookups, out->lookup_count) =
+            (lookup){.route = {leaf, p->leaves[leaf].depth}, .alternative = e};
+        return out->lookup_count <= LEAVES_MAX;
+    }
+    bool ok = expr_is_call(e, "COALESCE") || expr_is_call(e, "IFNULL");
+    for (size_t i = 0; ok && i < e->arg_count; i++)
+        ok = list_alternatives(p, e->args[i], out);
+    return ok;
+}
+
+/* The first equality whose alternatives can all be looked up, if any; `out` gets their lookups. */
+static candidate plan_alternatives(planner *p, const node *join, side into, probe *out)
+{
+    candidate chosen = {0};
+    for (size_t i = 0; i < join->equality_count && chosen.count == 0; i++) {
+        *out = (probe){0};
+        if (!join->equalities[i].null_safe && list_alternatives(p, operand(&join->equalities[i], into), out))
+            ARENA_PUSH(p->arena, chosen.equalities, chosen.count) = i;
+    }
+    for (size_t i = 0; chosen.count && i < out->lookup_count; i++) {
+        lookup *l = &out->lookups[i];
+        const schema *s = &p->leaves[l->route.leaf].table->table->schema;
+        if (s->key_count > 1 || !is_column(l->alternative, s->key[0]))
+            l->index = index_for(p, l->route.leaf, &l->alternative, 1);
+    }
+    return chosen;
 }
 
 static bool plan_probe(planner *p, join_plan *join, side into)
@@ -151,18 +190,20 @@ static bool plan_probe(planner *p, join_plan *join, side into)
         if (c.primary > best.primary || (c.primary == best.primary && c.count > best.count))
             best = c;
     }
+    probe *out = &join->into[into];
+    bool in_one_leaf = best.count > 0;
+    if (!in_one_leaf)
+        best = plan_alternatives(p, n, into, out);
     if (best.count == 0)
         return fail_at(p->err, n->at,
                        "Give it an equality whose two sides each read one table, and are NULL where an outer join "
-                       "left that table out.",
+                       "left that table out. A COALESCE of such values will do too.",
                        "this join has no equality that an index can look up");
 
-    probe *out = &join->into[into];
-    *out = (probe){.route = {best.leaf, p->leaves[best.leaf].depth},
-                   .keys = ARENA_NEW(p->arena, const expr *, best.count),
-                   .parts = ARENA_NEW(p->arena, const expr *, best.count),
-                   .null_safe = ARENA_NEW(p->arena, bool, best.count),
-                   .key_count = best.count};
+    out->keys = ARENA_NEW(p->arena, const expr *, best.count);
+    out->parts = ARENA_NEW(p->arena, const expr *, best.count);
+    out->null_safe = ARENA_NEW(p->arena, bool, best.count);
+    out->key_count = best.count;
     bool *used = ARENA_NEW(p->arena, bool, n->equality_count);
     for (size_t i = 0; i < best.count; i++) {
         const equality *e = &n->equalities[best.equalities[i]];
@@ -174,8 +215,11 @@ static bool plan_probe(planner *p, join_plan *join, side into)
     for (size_t i = 0; i < n->equality_count; i++)
         if (!used[i])
             ARENA_PUSH(p->arena, out->unused, out->unused_count) = n->equalities[i];
-    out->index = best.primary ? NULL : index_for(p, best.leaf, out->parts, best.count);
-    out->fans_out = !best.primary || route_fans_out(p->leaves, out->route);
+    if (in_one_leaf)
+        ARENA_PUSH(p->arena, out->lookups, out->lookup_count) =
+            (lookup){.route = {best.leaf, p->leaves[best.leaf].depth},
+                     .index = best.primary ? NULL : index_for(p, best.leaf, out->parts, best.count)};
+    out->fans_out = !best.primary || route_fans_out(p->leaves, out->lookups->route);
     return true;
 }
 

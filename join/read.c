@@ -8,8 +8,7 @@
 
 #include "base/key.h"
 
-/* A scan does not say how much of its budget it used, so it gets the budget in steps. */
-#define STEP_ROWS 1024
+#define LOOK_AHEAD_ROWS 1024
 
 /* Stands between a scan and the caller's visitor, and passes on the rows that match. */
 typedef struct {
@@ -17,6 +16,7 @@ typedef struct {
     read_visitor to;
     size_t room; /* Rows still to pass on. */
     size_t seen, seen_max;
+    size_t rows_read; /* Stored ones. */
 } sieve;
 
 static bool refuse_sort(const read_query *q, errinfo *err)
@@ -37,12 +37,8 @@ static bool refuse_sort(const read_query *q, errinfo *err)
 static scan_verdict sift(void *context, slice row, errinfo *err)
 {
     sieve *s = context;
-    if (++s->seen % STEP_ROWS == 0) {
-        if (s->to.cancelled && s->to.cancelled(s->to.context, err))
-            return SCAN_FAIL;
-        if (s->seen_max && s->seen > s->seen_max && !refuse_sort(&s->plan->query, err))
-            return SCAN_FAIL;
-    }
+    if (s->seen_max && ++s->seen > s->seen_max && !refuse_sort(&s->plan->query, err))
+        return SCAN_FAIL;
     if (!read_plan_matches(s->plan, row))
         return SCAN_MORE;
     scan_verdict verdict = s->to.visit(s->to.context, row, err);
@@ -50,19 +46,28 @@ static scan_verdict sift(void *context, slice row, errinfo *err)
     return verdict == SCAN_MORE && s->room == 0 ? SCAN_STOP : verdict;
 }
 
-static scan_request request_for(const read_plan *p, size_t range, bool ordered)
+static bool sieve_cancelled(void *context, errinfo *err)
 {
+    const sieve *s = context;
+    return s->to.cancelled && s->to.cancelled(s->to.context, err);
+}
+
+static scan_request request_for(sieve *s, size_t range, bool ordered)
+{
+    const read_plan *p = s->plan;
     return (scan_request){.entry = p->entry,
                           .low = p->ranges[range].low,
                           .high = p->ranges[range].high,
                           .descending = p->descending,
-                          .ordered = ordered};
+                          .ordered = ordered,
+                          .rows_read = &s->rows_read,
+                          .cancelled = sieve_cancelled};
 }
 
 static bool sift_ranges(sieve *s, snapshot *snap, bool ordered, errinfo *err)
 {
     for (size_t i = 0; i < s->plan->range_count && s->room > 0; i++) {
-        scan_request request = request_for(s->plan, i, ordered);
+        scan_request request = request_for(s, i, ordered);
         if (!scan_view(s->plan->query.view, snap, &request, sift, s, NULL, err))
             return false;
     }
@@ -73,34 +78,19 @@ static bool sift_ranges(sieve *s, snapshot *snap, bool ordered, errinfo *err)
 
 typedef struct {
     uint16_t range;
-    buf position, spare;
-    size_t budget;
+    buf position;
 } walk;
 
-/* A scan heeds its budget only between the rows of its entry, and one of those can lead to millions. */
-static scan_verdict sift_one_step(void *context, slice row, errinfo *err)
-{
-    scan_verdict verdict = sift(context, row, err);
-    return verdict == SCAN_MORE && ((sieve *)context)->seen >= STEP_ROWS ? SCAN_STOP : verdict;
-}
-
 /* Goes on until the sieve is full, the budget is spent or the ranges end. */
-static bool walk_on(walk *w, sieve *s, snapshot *snap, errinfo *err)
+static bool walk_on(walk *w, sieve *s, snapshot *snap, size_t budget, errinfo *err)
 {
-    while (w->range < s->plan->range_count && s->room > 0 && w->budget > 0) {
-        scan_request request = request_for(s->plan, w->range, true);
+    while (w->range < s->plan->range_count && s->room > 0 && s->rows_read < budget) {
+        scan_request request = request_for(s, w->range, true);
         request.after = w->position.len ? buf_slice(&w->position) : NO_SLICE;
-        request.budget = STEP_ROWS;
-        buf reached = w->spare;
-        reached.len = s->seen = 0;
-        bool ok = scan_view(s->plan->query.view, snap, &request, sift_one_step, s, &reached, err);
-        w->spare = w->position;
-        w->position = reached;
-        if (!ok)
+        request.budget = budget;
+        if (!scan_view(s->plan->query.view, snap, &request, sift, s, &w->position, err))
             return false;
-        size_t cost = reached.len && s->room ? STEP_ROWS : s->seen + 1;
-        w->budget -= SMALLER(cost, w->budget);
-        if (reached.len == 0)
+        if (w->position.len == 0)
             w->range++;
     }
     return true;
@@ -114,24 +104,22 @@ static scan_verdict stop_at_once(void *context, slice row, errinfo *err)
 
 static bool ordered_page(sieve *s, snapshot *snap, const page *wanted, errinfo *err)
 {
-    walk w = {.budget = wanted->budget};
+    walk w = {0};
     if (wanted->after.len >= sizeof w.range) {
         memcpy(&w.range, wanted->after.ptr, sizeof w.range);
         buf_add(&w.position, slice_from(wanted->after, sizeof w.range));
     }
-    bool ok = walk_on(&w, s, snap, err);
+    bool ok = walk_on(&w, s, snap, wanted->budget, err);
     if (ok && w.range < s->plan->range_count) {
         buf_add(wanted->next, (slice){(const char *)&w.range, sizeof w.range});
         buf_add(wanted->next, buf_slice(&w.position));
         /* A short look ahead spares most clients an empty last page. */
-        sieve ahead = {.plan = s->plan, .to.visit = stop_at_once, .room = 1};
-        w.budget = s->room > 0 ? 0 : STEP_ROWS;
-        ok = walk_on(&w, &ahead, snap, err);
+        sieve ahead = {.plan = s->plan, .to = {stop_at_once, s->to.cancelled, s->to.context}, .room = 1};
+        ok = walk_on(&w, &ahead, snap, s->room > 0 ? 0 : LOOK_AHEAD_ROWS, err);
         if (ahead.room > 0 && w.range == s->plan->range_count)
             wanted->next->len = 0;
     }
     buf_free(&w.position);
-    buf_free(&w.spare);
     return ok;
 }
 
@@ -144,7 +132,7 @@ typedef struct {
 
 /* Keeps the `limit` rows with the smallest keys past `after`. */
 typedef struct {
-    const sieve *out;
+    sieve *out;
     slice after;
     size_t limit; /* SIZE_MAX if every row must be kept. */
     buf rows;     /* Of sorted_row *. */
@@ -223,8 +211,7 @@ static scan_verdict sorter_add(void *context, slice row, errinfo *err)
 
 static bool sorter_cancelled(void *context, errinfo *err)
 {
-    const sieve *out = ((sorter *)context)->out;
-    return out->to.cancelled && out->to.cancelled(out->to.context, err);
+    return sieve_cancelled(((sorter *)context)->out, err);
 }
 
 static bool sorted_page(sieve *out, snapshot *snap, slice after, buf *next, errinfo *err)

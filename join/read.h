@@ -76,7 +76,7 @@ typedef struct {
 
 typedef struct {
     scan_visitor *visit;
-    bool (*cancelled)(void *context, errinfo *err); /* Asked now and then; fills `err` when it says yes. */
+    bool (*cancelled)(void *context, errinfo *err); /* Asked as stored rows go by; fills `err` when it says yes. */
     void *context;
 } read_visitor;
 

@@ -27,6 +27,12 @@ static bool output(void *context, const slice *rows, state_set states)
     return verdict == SCAN_MORE;
 }
 
+static bool is_cancelled(void *context, errinfo *err)
+{
+    const scanner *s = context;
+    return s->request->cancelled && s->request->cancelled(s->context, err);
+}
+
 static slice cut(slice key, size_t size)
 {
     return (slice){key.ptr, SMALLER(key.len, size)};
@@ -62,8 +68,7 @@ static bool scan_range(scanner *s, route r, const index_plan *index)
             return false;
         if (!w->trail)
             continue;
-        s->stopped = s->request->budget && w->rows_read >= s->request->budget;
-        if (s->stopped)
+        if (walk_pauses(w))
             return false;
         trail_leave(w->trail);
     }
@@ -95,9 +100,20 @@ bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, 
     if (request->ordered && !trail_start(&path, request->after))
         return fail(err, ERR_USAGE, "Start again without it.", "the cursor is not one that this view gave");
     scanner s = {.request = request, .visit = visit, .context = context};
-    s.walk = (walk){
-        .view = v, .snap = snap, .trail = request->ordered ? &path : NULL, .output = output, .context = &s, .err = err};
-    bool ok = scan_routes(&s) || s.stopped;
+    s.walk = (walk){.view = v,
+                    .snap = snap,
+                    .trail = request->ordered ? &path : NULL,
+                    .output = output,
+                    .cancelled = is_cancelled,
+                    .context = &s,
+                    .err = err,
+                    .pause_at = request->budget,
+                    .rows_read = request->rows_read ? *request->rows_read : 0};
+    bool ok = scan_routes(&s);
+    s.stopped |= s.walk.paused;
+    ok |= s.stopped;
+    if (request->rows_read)
+        *request->rows_read = s.walk.rows_read;
     if (position) {
         buf stop = {0}; /* `after` may point into `position`. */
         if (s.stopped && request->ordered)

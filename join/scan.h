@@ -12,8 +12,14 @@ typedef struct {
     /* Rows come in the order of the entry's keys, and then in a fixed order, and the scan can stop and go on later.
      * Otherwise it works in sorted batches: several times as fast on many rows, in no order, and with no position. */
     bool ordered;
-    slice after;   /* A position from an earlier scan with the same entry and direction; any bytes are safe. */
-    size_t budget; /* Stop after reading about this many stored rows; 0 is no limit. Ordered scans only. */
+    slice after; /* A position from an earlier scan with the same entry and direction; any bytes are safe. */
+    /* Stop after reading about this many stored rows; 0 is no limit. Ordered scans only. The search for one row's
+     * first match in an outer join or under EXISTS is not interrupted. */
+    size_t budget;
+    size_t *rows_read; /* If set, a count that several scans share, and that `budget` applies to. */
+    /* If set, asked with the visitor's context as stored rows are read, whether or not they lead to any row of the
+     * view. It fills `err` when it says yes. */
+    bool (*cancelled)(void *context, errinfo *err);
 } scan_request;
 
 typedef enum { SCAN_MORE, SCAN_STOP /* after this row */, SCAN_FAIL /* with `err` filled */ } scan_verdict;

@@ -35,6 +35,13 @@ typedef struct {
     bool exhausted;
 } group;
 
+/* One of a probe's lookups, opened. */
+typedef struct {
+    inlet *inlet;
+    overlay index;
+    char number; /* Its key on the trail. */
+} finder;
+
 struct stage {
     walk *walk;
     stage *older; /* In the walk's list. */
@@ -56,8 +63,9 @@ struct stage {
     arena key_bytes;
     const uint32_t *order;
     bool testing; /* In this run it is enough to know whether each tuple has a match. */
-    inlet *inlet;
-    overlay index;
+    bool may_pad; /* In this run of an ordered walk, the tuple is padded unless a match turns up. */
+    finder *finders;
+    size_t lookup; /* The one in progress. */
     tuple *out;
 };
 
@@ -243,6 +251,13 @@ static bool take_match(stage *s, const tuple *match)
     group *g = &BUF_ITEMS(&s->groups, group)[match->group];
     if (!(g->states & match->states))
         return true;
+    for (size_t i = 0; i < s->lookup; i++) {
+        value earlier;
+        if (!walk_eval(s->walk, s->probe->lookups[i].alternative, match->rows, walk_scratch(s->walk), &earlier))
+            return false;
+        if (earlier.tag != VALUE_NULL)
+            return true;
+    }
     g->matches++;
     bool pairing = s->pairs && !s->testing && (!s->unchanged_only || match->states == IN_BOTH);
     unsigned hit = IN_NEITHER;
@@ -267,16 +282,29 @@ static bool look_up_key(stage *s, group *g, uint32_t number, trail *path)
     g->exhausted = true;
     if (path && !trail_enter(path, g->key))
         return true;
-    tree_edit row = overlay_get(&s->inlet->rows, g->key);
-    if (!inlet_take(s->inlet, &row, number, IN_BOTH))
+    inlet *in = s->finders[s->lookup].inlet;
+    tree_edit row = overlay_get(&in->rows, g->key);
+    if (!inlet_take(in, &row, number, IN_BOTH))
         return false;
     if (path)
         trail_leave(path);
     return true;
 }
 
+/* A walk that resumes among a tuple's matches takes it to have one, so it cannot pause before that is so. */
+bool walk_pauses(walk *w)
+{
+    if (!w->pause_at || w->rows_read < w->pause_at)
+        return false;
+    for (const stage *s = w->stages; s; s = s->older)
+        if (s->may_pad && member(s, BUF_ITEMS(&s->groups, group), 0)->matched == IN_NEITHER)
+            return false;
+    return w->paused = true;
+}
+
 static bool look_up_index(stage *s, group *g, uint32_t number, trail *path, size_t rows)
 {
+    finder *f = &s->finders[s->lookup];
     slice start = g->resume.ptr ? g->resume : g->key;
     if (path && trail_expected(path).ptr) {
         buf *key = &s->walk->key;
@@ -285,8 +313,8 @@ static bool look_up_index(stage *s, group *g, uint32_t number, trail *path, size
         buf_add(key, (slice){trail_expected(path).ptr, SMALLER(trail_expected(path).len, KEY_BYTES_MAX)});
         start = buf_slice(key);
     }
-    overlay_seek(&s->index, start);
-    for (tree_edit found; overlay_next(&s->index, g->key, &found);) {
+    overlay_seek(&f->index, start);
+    for (tree_edit found; overlay_next(&f->index, g->key, &found);) {
         if (rows-- == 0) {
             g->resume = found.key;
             return true;
@@ -294,10 +322,13 @@ static bool look_up_index(stage *s, group *g, uint32_t number, trail *path, size
         slice key = slice_from(found.key, g->key.len);
         if (path && !trail_enter(path, key))
             continue;
-        if (!inlet_want(s->inlet, key, number, (found.old.ptr ? IN_OLD : 0) | (found.value.ptr ? IN_NEW : 0)))
+        if (!inlet_want(f->inlet, key, number, (found.old.ptr ? IN_OLD : 0) | (found.value.ptr ? IN_NEW : 0)))
             return false;
-        if (path)
-            trail_leave(path);
+        if (!path)
+            continue;
+        if (walk_pauses(s->walk))
+            return false;
+        trail_leave(path);
     }
     g->exhausted = true;
     return true;
@@ -309,24 +340,43 @@ static bool look_up_groups(stage *s, trail *path)
 {
     group *groups = BUF_ITEMS(&s->groups, group);
     size_t count = BUF_COUNT(&s->groups, group), rows = s->testing ? FIRST_ROUND_ROWS : SIZE_MAX;
+    bool indexed = s->probe->lookups[s->lookup].index != NULL;
     for (bool open = true; open; rows = SMALLER(rows, SIZE_MAX / ROUND_GROWTH) * ROUND_GROWTH) {
         open = false;
         for (uint32_t i = 0; i < count; i++) {
             group *g = &groups[i];
             if (i + PREFETCH_STEP < count)
                 prefetch_bytes(groups[i + PREFETCH_STEP].key);
-            if (!s->probe->index) {
+            if (!indexed) {
                 stage_prefetch(s, i + 2 * PREFETCH_STEP, PREFETCH_TUPLES);
                 stage_prefetch(s, i + PREFETCH_STEP, PREFETCH_ROWS);
             }
             if (is_settled(s, g))
                 continue;
-            if (!(s->probe->index ? look_up_index(s, g, i, path, rows) : look_up_key(s, g, i, path)))
+            if (!(indexed ? look_up_index(s, g, i, path, rows) : look_up_key(s, g, i, path)))
                 return false;
             open |= !g->exhausted;
         }
-        if (!inlet_flush(s->inlet))
+        if (!inlet_flush(s->finders[s->lookup].inlet))
             return false;
+    }
+    return true;
+}
+
+static bool look_up_alternatives(stage *s, trail *path)
+{
+    for (s->lookup = 0; s->lookup < s->probe->lookup_count; s->lookup++) {
+        slice number = {&s->finders[s->lookup].number, 1};
+        if (path && (slice_compare(number, trail_expected(path)) < 0 || !trail_enter(path, number)))
+            continue;
+        for (size_t i = 0; i < BUF_COUNT(&s->groups, group); i++) {
+            BUF_ITEMS(&s->groups, group)[i].exhausted = false;
+            BUF_ITEMS(&s->groups, group)[i].resume = NO_SLICE;
+        }
+        if (!look_up_groups(s, path))
+            return false;
+        if (path)
+            trail_leave(path);
     }
     return true;
 }
@@ -350,12 +400,15 @@ static void form_groups(stage *s)
 static void open_probe(stage *s)
 {
     walk *w = s->walk;
-    const index_plan *index = s->probe->index;
-    s->inlet = inlet_new(w, s->probe->route, s);
-    if (!index)
-        return;
-    size_t table_number = w->view->leaves[s->probe->route.leaf].table->number;
-    s->index = overlay_new(w->snap, index->tree, w->deltas ? &w->deltas[table_number].indexes[index->number] : NULL);
+    s->finders = ARENA_NEW(&w->arena, finder, s->probe->lookup_count);
+    for (size_t i = 0; i < s->probe->lookup_count; i++) {
+        const lookup *l = &s->probe->lookups[i];
+        const table_delta *delta = w->deltas ? &w->deltas[w->view->leaves[l->route.leaf].table->number] : NULL;
+        s->finders[i] = (finder){.inlet = inlet_new(w, l->route, s), .number = (char)i};
+        if (l->index)
+            s->finders[i].index =
+                overlay_new(w->snap, l->index->tree, delta ? &delta->indexes[l->index->number] : NULL);
+    }
 }
 
 static bool is_selected(const view *v, const expr *e)
@@ -392,7 +445,7 @@ static bool run(stage *s)
     walk *w = s->walk;
     if (s->keyed.len == 0)
         return true;
-    if (!s->inlet)
+    if (!s->finders)
         open_probe(s);
     form_groups(s);
 
@@ -400,8 +453,10 @@ static bool run(stage *s)
     trail *path = is_on_trail(s) ? w->trail : NULL;
     s->testing = (!s->pairs && !s->flips) || (path && slice_equal(trail_expected(path), TRAIL_PADDED));
     w->testing += s->testing;
-    if (!look_up_groups(s, s->testing ? NULL : path))
+    s->may_pad = path && s->alone != ALONE_NEVER && !trail_expected(path).ptr;
+    if (!(s->probe->lookup_count > 1 ? look_up_alternatives : look_up_groups)(s, s->testing ? NULL : path))
         return false;
+    s->may_pad = false;
     w->testing -= s->testing;
 
     const group *groups = BUF_ITEMS(&s->groups, group);

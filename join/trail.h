@@ -6,7 +6,7 @@
 #include "base/row.h"
 #include "sql/expr.h"
 
-#define TRAIL_DEPTH_MAX (LEAVES_MAX + 2)
+#define TRAIL_DEPTH_MAX (2 * LEAVES_MAX + 2)
 #define TRAIL_PADDED SLICE("\xFF") /* In place of a key, where a join found no match. Sorts after every key. */
 
 typedef struct {

@@ -83,14 +83,16 @@ static bool send(inlet *in, slice fields, uint32_t group, state_set states)
 bool inlet_take(inlet *in, const tree_edit *row, uint32_t group, state_set states)
 {
     slice old, new;
-    in->walk->rows_read++;
+    walk *w = in->walk;
+    if (++w->rows_read % WALK_CHECK_ROWS == 0 && w->cancelled && w->cancelled(w->context, w->err))
+        return false;
     if (!admit(in, row->value, &new))
         return false;
     if (row->old.ptr == row->value.ptr)
         return send(in, new, group, states);
     if (!admit(in, row->old, &old))
         return false;
-    if (old.ptr && new.ptr && look_alike(old, new, in->walk->view->leaves[in->leaf].shown))
+    if (old.ptr && new.ptr && look_alike(old, new, w->view->leaves[in->leaf].shown))
         return send(in, new, group, states);
     return send(in, old, group, states & IN_OLD) && send(in, new, group, states & IN_NEW);
 }

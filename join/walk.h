@@ -8,6 +8,8 @@
 #include "join/overlay.h"
 #include "join/trail.h"
 
+#define WALK_CHECK_ROWS 1024
+
 typedef enum { IN_NEITHER, IN_OLD, IN_NEW, IN_BOTH } state_set;
 
 typedef struct stage stage;
@@ -22,10 +24,13 @@ typedef struct {
     const table_delta *deltas;
     trail *trail; /* If set, tuples go one at a time and come out in order. */
     bool (*output)(void *context, const slice *rows, state_set states);
+    bool (*cancelled)(void *context, errinfo *err); /* If set, asked once in WALK_CHECK_ROWS stored rows. */
     void *context;
     errinfo *err;
+    size_t pause_at; /* With a trail: at this many `rows_read`, stop as soon as it is possible to resume. 0 is never. */
 
     size_t rows_read;
+    bool paused;
     size_t widest;  /* The most tuples that a changed one matched, */
     buf widest_key; /* and under which key, as text. */
     arena arena, scratch;
@@ -43,6 +48,9 @@ void walk_free(walk *w);
 MUST_USE bool inlet_add_key(inlet *in, slice key);
 MUST_USE bool inlet_add_row(inlet *in, const tree_edit *row);
 MUST_USE bool inlet_flush(inlet *in);
+
+/* To be asked when the last key on the trail is finished with. If so, unwind, and leave the trail as it is. */
+bool walk_pauses(walk *w);
 
 /* Appends the view's row for a tuple. */
 MUST_USE bool walk_project(walk *w, const slice *rows, buf *out);

@@ -12,7 +12,7 @@ relation *relation_join(arena *a, node_kind kind, relation *left, relation *righ
 {
     relation *r = ARENA_NEW(a, relation, 1);
     *r = (relation){.kind = kind, .at = at, .left = left, .right = right, .leaves = left->leaves | right->leaves};
-    r->visible = left->visible | (kind == NODE_SEMI || kind == NODE_ANTI ? 0 : right->visible);
+    r->visible = relation_visible(r);
     return r;
 }
 

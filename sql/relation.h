@@ -28,6 +28,12 @@ static inline bool expr_is_call(const expr *e, const char *name)
 relation *relation_scan(arena *a, size_t leaf, place at);
 relation *relation_join(arena *a, node_kind kind, relation *left, relation *right, place at);
 
+/* A join's `visible`, from its kind and its sides. */
+static inline leaf_set relation_visible(const relation *join)
+{
+    return join->left->visible | (join->kind == NODE_SEMI || join->kind == NODE_ANTI ? 0 : join->right->visible);
+}
+
 /* Adds the operands of an AND one by one, and leaves TRUE out. */
 void conditions_add(arena *a, conditions *list, const expr *e);
 
@@ -43,9 +49,10 @@ leaf_set relation_mandatory(const relation *r);
 /* Whether `e` provably has a value in every tuple. */
 bool relation_never_null(const relation *r, const view_leaf *leaves, const expr *e);
 
-/* Turns outer joins into inner ones where nothing padded survives, moves conditions down as far as they may go, and
- * orders inner joins so that each has an equality. NULL if there is no such order. */
-relation *relation_rewrite(relation *r, arena *a, errinfo *err);
+/* Turns outer joins into inner ones where nothing padded survives, and into anti joins where nothing else does; moves
+ * conditions down as far as they may go; and orders inner joins so that each has an equality. NULL if there is no such
+ * order. */
+relation *relation_rewrite(relation *r, const view_leaf *leaves, arena *a, errinfo *err);
 
 /* NULL if a join has no equality. */
 const node *relation_to_node(const relation *r, expr_pool *pool, errinfo *err);

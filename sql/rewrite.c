@@ -133,15 +133,15 @@ static bool choose_pair(const join_group *g, size_t *first, size_t *second)
     return *second < g->count;
 }
 
-static relation *push_down(relation *r, arena *a, errinfo *err);
+static relation *push_down(relation *r, const view_leaf *leaves, arena *a, errinfo *err);
 
-static relation *push_into_group(relation *r, arena *a, errinfo *err)
+static relation *push_into_group(relation *r, const view_leaf *leaves, arena *a, errinfo *err)
 {
     join_group g = {0};
     gather(r, a, &g);
     for (size_t i = 0; i < g.count; i++) {
         hand_over(&g, g.parts[i], a, &g.parts[i]->filter);
-        if (!(g.parts[i] = push_down(g.parts[i], a, err)))
+        if (!(g.parts[i] = push_down(g.parts[i], leaves, a, err)))
             return NULL;
     }
     while (g.count > 1) {
@@ -176,19 +176,51 @@ static void push_to_sides(relation *r, arena *a)
     }
 }
 
-static relation *push_down(relation *r, arena *a, errinfo *err)
+/* Whether the condition holds for each tuple that the LEFT join pads, and for no other. */
+static bool picks_padded(const expr *condition, const relation *join, const view_leaf *leaves)
+{
+    if (!expr_is_call(condition, "IS NULL"))
+        return false;
+    const expr *tested = condition->args[0];
+    if (!covers(join->right, tested) || !expr_null_without(tested, join->right->leaves))
+        return false;
+    equality e;
+    for (size_t i = 0; i < join->on.count; i++)
+        if (condition_is_equality(join->on.items[i], &e) && !e.null_safe &&
+            (expr_equal(e.left, tested) || expr_equal(e.right, tested)))
+            return true;
+    return relation_never_null(join->right, leaves, tested);
+}
+
+/* An anti join stops at a row's first match, and adds nothing to the view's key. */
+static void recognise_anti_join(relation *r, const view_leaf *leaves)
+{
+    for (size_t i = 0; r->kind == NODE_LEFT && !r->temporal && i < r->filter.count; i++) {
+        if (!picks_padded(r->filter.items[i], r, leaves))
+            continue;
+        r->kind = NODE_ANTI;
+        r->filter.count--;
+        memmove(&r->filter.items[i], &r->filter.items[i + 1], (r->filter.count - i) * sizeof(const expr *));
+    }
+}
+
+static relation *push_down(relation *r, const view_leaf *leaves, arena *a, errinfo *err)
 {
     if (r->kind == NODE_SCAN)
         return r;
     if (is_reorderable(r))
-        return push_into_group(r, a, err);
+        return push_into_group(r, leaves, a, err);
+    recognise_anti_join(r, leaves);
     if (r->kind != NODE_FULL)
         push_to_sides(r, a);
-    return (r->left = push_down(r->left, a, err)) && (r->right = push_down(r->right, a, err)) ? r : NULL;
+    if (!(r->left = push_down(r->left, leaves, a, err)) || !(r->right = push_down(r->right, leaves, a, err)))
+        return NULL;
+    r->visible = relation_visible(r);
+    return r;
 }
 
-relation *relation_rewrite(relation *r, arena *a, errinfo *err)
+relation *relation_rewrite(relation *r, const view_leaf *leaves, arena *a, errinfo *err)
 {
     simplify_outer_joins(r, NULL);
-    return push_down(r, a, err);
+    return push_down(r, leaves, a, err);
 }

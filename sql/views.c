@@ -117,7 +117,7 @@ static bool plan_view(catalog *c, const bound_query *q, view_columns *columns, v
         return false;
     v->leaves = q->leaves;
     v->leaf_count = q->leaf_count;
-    const relation *root = relation_rewrite(q->root, c->arena, c->err);
+    const relation *root = relation_rewrite(q->root, q->leaves, c->arena, c->err);
     if (!root || !(v->root = relation_to_node(root, c->binder.pool, c->err)) || !settle_key(c, root, columns, v))
         return false;
     v->inserts_only = temporal || only_grows(root, q->leaves);

@@ -64,6 +64,14 @@ def test_views_and_rows(cli):
     assert (head.status, head.body) == (200, b"")
 
 
+def test_a_long_search_for_one_match_gets_its_answer(cli):
+    domains = [{"id": i, "user_id": 1, "title": "Egor" if i == 11999 else "x"} for i in range(12000)]
+    service = cli.start(shop(cli, """CREATE VIEW vain AS SELECT id FROM users u WHERE EXISTS
+        (SELECT 1 FROM domains d WHERE d.user_id = u.id AND d.title LIKE u.name);""", domains=domains))
+    assert service.get("/v1/views/vain/rows", {"id": 1}).json()["rows"] == [{"id": 1}]
+    assert service.get("/v1/views/vain/count", {"id": 1}).json()["count"] == 1
+
+
 def test_plans(cli):
     service = cli.start(shop(cli, OWNED + "CREATE INDEX ON owned (title);"))
     for query, access, sorts in [

@@ -52,7 +52,7 @@ static const char *join_condition(maker *m, int alias, int first, int last)
         on = arena_printf(m->arena, "%s + 1 = %s", column(m, other), column(m, alias));
     else if (roll(m->dice, 10) == 0)
         on = arena_printf(m->arena, "LOWER(x%d.s) = LOWER(x%d.s)", other, alias);
-    else if (roll(m->dice, 12) == 0)
+    else if (roll(m->dice, 6) == 0)
         on = arena_printf(m->arena, "COALESCE(%s, %s) = %s", column(m, other),
                           column(m, first + roll(m->dice, last - first + 1)), column(m, alias));
     other = first + roll(m->dice, last - first + 1);

@@ -54,6 +54,7 @@ static void a_hot_key_costs_no_more_than_a_cold_one(void **unused)
          false},
         {TABLES "CREATE VIEW v AS SELECT id FROM one o WHERE EXISTS (SELECT 1 FROM many m WHERE m.k = o.k)", true},
         {TABLES "CREATE VIEW v AS SELECT id FROM one o WHERE NOT EXISTS (SELECT 1 FROM many m WHERE m.k = o.k)", true},
+        {TABLES "CREATE VIEW v AS SELECT o.id FROM one o LEFT JOIN many m ON m.k = o.k WHERE m.id IS NULL", true},
         {TABLES "CREATE VIEW v AS SELECT id FROM many m WHERE k IN (SELECT k FROM one)", true},
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
@@ -74,6 +75,47 @@ static void a_change_that_no_row_shows_reaches_none(void **unused)
     put_pair(&r, "one", "u", 1, 2);
     assert_true(rig_commit(&r));
     assert_int_equal(engine_tally(r.engine, 0)->rows_read, 1);
+    rig_close(&r);
+}
+
+static scan_verdict count_row(void *context, slice row, errinfo *err)
+{
+    ++*(size_t *)context;
+    return SCAN_MORE;
+}
+
+static bool give_up(void *context, errinfo *err)
+{
+    return !fail(err, ERR_RETRY, "", "given up");
+}
+
+static void a_read_can_stop_amid_a_hot_key_whose_rows_it_rejects(void **unused)
+{
+    enum { ROWS = 3000, BUDGET = 100 };
+    rig r;
+    assert_true(rig_open(&r, TABLES "CREATE VIEW v AS SELECT o.id, m.id AS m FROM one o LEFT JOIN many m ON m.k = o.id "
+                                    "WHERE COALESCE(m.id, 0) = o.k"));
+    put_pair(&r, "one", "c", 1, ROWS / 2);
+    for (int i = 1; i <= ROWS; i++)
+        put_pair(&r, "many", "c", i, 1);
+    assert_true(rig_finish_load(&r));
+
+    buf position = {0};
+    size_t found = 0;
+    do {
+        size_t rows_read = 0;
+        scan_request page = {.ordered = true, .after = buf_slice(&position), .budget = BUDGET, .rows_read = &rows_read};
+        found += rig_scan(&r, page, 0, &position, false).count;
+        assert_in_range(rows_read, 1, BUDGET);
+    } while (position.len);
+    assert_int_equal(found, 1);
+    buf_free(&position);
+
+    snapshot *snap = snapshot_open(r.state, &r.err);
+    assert_false(scan_view(rig_view(&r), snap, &(scan_request){.cancelled = give_up}, count_row, &found, NULL, &r.err));
+    assert_string_equal(r.err.cause, "given up");
+    assert_int_equal(found, 1);
+    snapshot_close(snap);
     rig_close(&r);
 }
 
@@ -180,6 +222,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_hot_key_costs_no_more_than_a_cold_one),
         cmocka_unit_test(a_change_that_no_row_shows_reaches_none),
+        cmocka_unit_test(a_read_can_stop_amid_a_hot_key_whose_rows_it_rejects),
         cmocka_unit_test(a_hot_key_is_named_only_if_the_view_shows_it),
         cmocka_unit_test(a_wide_fan_out_and_a_large_truncate_reach_every_row),
         cmocka_unit_test(keys_past_the_limit_of_lmdb_stay_apart),

@@ -295,7 +295,7 @@ static void views_equal_sqlite(void **unused)
     for (unsigned seed = first; seed <= last; seed++)
         accepted += simulate(seed);
     print_message("%u of %u random queries were accepted and run\n", accepted, last - first + 1);
-    assert_true(accepted >= (last - first + 1) * 3 / 4);
+    assert_true(accepted >= (last - first + 1) * 9 / 10);
 }
 
 int main(void)
