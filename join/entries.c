@@ -111,6 +111,23 @@ static entry primary_entry(const view_plan *v, size_t leaf, arena *a)
     return e;
 }
 
+/* The name is served over HTTP. It leaves out the index's filter, which tells of columns that the view may not select.
+ */
+static entry index_entry(const view_plan *v, size_t leaf, const leaf_index *i, arena *a)
+{
+    entry e = entry_for(v, leaf, i->parts, i->index->part_count, a);
+    buf name = {0};
+    buf_printf(&name, "index on %s (", v->leaves[leaf].table->table->schema.name);
+    for (size_t part = 0; part < e.part_count; part++) {
+        expr_write(i->parts[part], false, &name);
+        buf_add_text(&name, part + 1 < e.part_count ? ", " : ")");
+    }
+    e.name = arena_text(a, buf_slice(&name));
+    e.index = i->index;
+    buf_free(&name);
+    return e;
+}
+
 static bool leads_to_rows(const leaf_plan *leaf)
 {
     for (size_t i = 0; i < leaf->depth; i++) {
@@ -136,12 +153,8 @@ void plan_entries(view_plan *v, arena *a)
         if (!leads_to_rows(l))
             continue;
         ARENA_PUSH(a, entries, v->entry_count) = primary_entry(v, leaf, a);
-        for (const leaf_index *i = l->indexes; i != l->indexes + l->index_count; i++) {
-            entry e = entry_for(v, leaf, i->parts, i->index->part_count, a);
-            e.name = i->index->name;
-            e.index = i->index;
-            ARENA_PUSH(a, entries, v->entry_count) = e;
-        }
+        for (const leaf_index *i = l->indexes; i != l->indexes + l->index_count; i++)
+            ARENA_PUSH(a, entries, v->entry_count) = index_entry(v, leaf, i, a);
     }
     v->entries = entries;
 }

@@ -60,6 +60,7 @@ static scan_request request_for(sieve *s, size_t range, bool ordered)
                           .high = p->ranges[range].high,
                           .descending = p->descending,
                           .ordered = ordered,
+                          .discreet = true,
                           .rows_read = &s->rows_read,
                           .cancelled = sieve_cancelled};
 }

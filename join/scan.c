@@ -2,6 +2,7 @@
 #include "join/scan.h"
 
 #include "base/key.h"
+#include "base/log.h"
 #include "join/walk.h"
 
 #define PAST_EVERY_KEY_BYTES (2 * KEY_BYTES_MAX + 1)
@@ -112,6 +113,11 @@ bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, 
     bool ok = scan_routes(&s);
     s.stopped |= s.walk.paused;
     ok |= s.stopped;
+    if (s.walk.blamed && request->discreet) {
+        log_warn("a read failed: %s", err->cause);
+        error_set(err, ERR_INPUT, (place){0}, "The service's log names the row and the cause.",
+                  "an expression of the view \"%s\" fails on one of its rows", v->view->schema.name);
+    }
     if (request->rows_read)
         *request->rows_read = s.walk.rows_read;
     if (position) {

@@ -16,6 +16,7 @@ typedef struct {
     /* Stop after reading about this many stored rows; 0 is no limit. Ordered scans only. The search for one row's
      * first match in an outer join or under EXISTS is not interrupted. */
     size_t budget;
+    bool discreet; /* The error of an expression, which may quote columns that the view hides, goes to the log only. */
     size_t *rows_read; /* If set, a count that several scans share, and that `budget` applies to. */
     /* If set, asked with the visitor's context as stored rows are read, whether or not they lead to any row of the
      * view. It fills `err` when it says yes. */

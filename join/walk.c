@@ -150,6 +150,7 @@ bool walk_blame(walk *w, const slice *rows)
         text_write_key(&v->leaves[i].table->schema, rows[i], &where);
     }
     error_locate(w->err, "%s", buf_text(&where));
+    w->blamed = true;
     buf_free(&where);
     return false;
 }

@@ -31,6 +31,7 @@ typedef struct {
 
     size_t rows_read;
     bool paused;
+    bool blamed;    /* The failure is that of an expression, and quotes stored rows. */
     size_t widest;  /* The most tuples that a changed one matched, */
     buf widest_key; /* and under which key, as text. */
     arena arena, scratch;

@@ -72,6 +72,14 @@ def test_a_long_search_for_one_match_gets_its_answer(cli):
     assert service.get("/v1/views/vain/count", {"id": 1}).json()["count"] == 1
 
 
+def test_a_plan_does_not_tell_the_views_where(cli):
+    service = cli.start(shop(cli, """CREATE VIEW owned AS SELECT d.id, d.user_id FROM domains d
+        LEFT JOIN users u ON u.id = d.user_id WHERE d.title = 'Approval';"""))
+    reply = service.get(ROWS, {"user_id": 1, "explain": "true"})
+    assert reply.json()["plan"]["index"] == "index on domains (d.user_id)"
+    assert "Approval" not in reply.text
+
+
 def test_plans(cli):
     service = cli.start(shop(cli, OWNED + "CREATE INDEX ON owned (title);"))
     for query, access, sorts in [

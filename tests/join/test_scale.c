@@ -1,6 +1,7 @@
 /* tests/join/test_scale.c: hot keys, long keys, many tables, and batches that outgrow memory. Cost is counted in rows
  * read, never timed. */
 #include "join/layout.h"
+#include "join/read.h"
 #include "tests/join/rig.h"
 
 #define TABLES                                                                          \
@@ -139,6 +140,22 @@ static void a_hot_key_is_named_only_if_the_view_shows_it(void **unused)
                        "o.id=(not selected)");
 }
 
+static void a_failed_read_quotes_no_hidden_value(void **unused)
+{
+    rig r;
+    assert_true(rig_open(&r, TABLES "CREATE VIEW v AS SELECT 1 / k AS n FROM one"));
+    put_pair(&r, "one", "c", 4711, 0);
+    assert_true(rig_commit(&r)); /* Until the first load ends, only reads compute the view. */
+    size_t found = 0;
+    read_plan p;
+    read_plan_choose(&(read_query){.view = rig_view(&r)}, &r.arena, &p);
+    snapshot *snap = snapshot_open(r.state, &r.err);
+    assert_false(read_all(&p, snap, SIZE_MAX, &(read_visitor){.visit = count_row, .context = &found}, &r.err));
+    assert_string_equal(r.err.cause, "an expression of the view \"v\" fails on one of its rows");
+    snapshot_close(snap);
+    rig_close(&r);
+}
+
 /* More tuples than a stage holds at once, and more rows than one step of a truncate. */
 static void a_wide_fan_out_and_a_large_truncate_reach_every_row(void **unused)
 {
@@ -224,6 +241,7 @@ int main(void)
         cmocka_unit_test(a_change_that_no_row_shows_reaches_none),
         cmocka_unit_test(a_read_can_stop_amid_a_hot_key_whose_rows_it_rejects),
         cmocka_unit_test(a_hot_key_is_named_only_if_the_view_shows_it),
+        cmocka_unit_test(a_failed_read_quotes_no_hidden_value),
         cmocka_unit_test(a_wide_fan_out_and_a_large_truncate_reach_every_row),
         cmocka_unit_test(keys_past_the_limit_of_lmdb_stay_apart),
         cmocka_unit_test(a_long_chain_and_a_wide_star),
