@@ -419,8 +419,8 @@ static bool refuse_clauses(query_binder *b, const query *q, bool in_where)
                        "GROUP BY and aggregates are not supported in a view");
     if (q->distinct.file && !in_where)
         return fail_at(b->err, q->distinct,
-                       "Remove it: the rows of a view differ in their key already. To keep a join from repeating "
-                       "rows, write WHERE EXISTS (SELECT ...) in its place.",
+                       "Remove it if the columns include each row's key. To keep a join from repeating rows, write "
+                       "WHERE EXISTS (SELECT ...) in its place. Otherwise drop the repeats where the rows are read.",
                        "SELECT DISTINCT is not supported in a view");
     const term *paging = q->order_count ? q->order_by[0].term : q->limit ? q->limit : q->offset;
     return !paging || fail_at(b->err, paging->at, "Remove it, and order or limit the rows when you read them.",
