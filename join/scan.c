@@ -110,6 +110,7 @@ bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, 
                     .err = err,
                     .pause_at = request->budget,
                     .rows_read = request->rows_read ? *request->rows_read : 0};
+    s.walk.unchecked_steps = s.walk.rows_read % WALK_CHECK_STEPS;
     bool ok = scan_routes(&s);
     s.stopped |= s.walk.paused;
     ok |= s.stopped;

@@ -262,7 +262,7 @@ static bool take_match(stage *s, const tuple *match)
     bool pairing = s->pairs && !s->testing && (!s->unchanged_only || match->states == IN_BOTH);
     unsigned hit = IN_NEITHER;
     if (pairing || has_conditions(s)) {
-        if (!match_each(s, g, match, pairing, &hit))
+        if (!walk_spend(s->walk, g->count - 1) || !match_each(s, g, match, pairing, &hit))
             return false;
     } else { /* The key settles it for the whole group at once. */
         hit = g->states & match->states;

@@ -45,6 +45,15 @@ static inline arena *walk_scratch(walk *w)
     return &w->scratch;
 }
 
+/* Counts rows read or pairs tried. False if the walk is cancelled. */
+MUST_USE static inline bool walk_spend(walk *w, size_t steps)
+{
+    if ((w->unchecked_steps += steps) < WALK_CHECK_STEPS)
+        return true;
+    w->unchecked_steps = 0;
+    return !w->cancelled || !w->cancelled(w->context, w->err);
+}
+
 /* Names the view and the rows' keys in the error of an expression. Always false. */
 bool walk_blame(walk *w, const slice *rows);
 

@@ -84,7 +84,8 @@ bool inlet_take(inlet *in, const tree_edit *row, uint32_t group, state_set state
 {
     slice old, new;
     walk *w = in->walk;
-    if (++w->rows_read % WALK_CHECK_ROWS == 0 && w->cancelled && w->cancelled(w->context, w->err))
+    w->rows_read++;
+    if (!walk_spend(w, 1))
         return false;
     if (!admit(in, row->value, &new))
         return false;

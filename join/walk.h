@@ -8,7 +8,7 @@
 #include "join/overlay.h"
 #include "join/trail.h"
 
-#define WALK_CHECK_ROWS 1024
+#define WALK_CHECK_STEPS 1024
 
 typedef enum { IN_NEITHER, IN_OLD, IN_NEW, IN_BOTH } state_set;
 
@@ -24,12 +24,12 @@ typedef struct {
     const table_delta *deltas;
     trail *trail; /* If set, tuples go one at a time and come out in order. */
     bool (*output)(void *context, const slice *rows, state_set states);
-    bool (*cancelled)(void *context, errinfo *err); /* If set, asked once in WALK_CHECK_ROWS stored rows. */
+    bool (*cancelled)(void *context, errinfo *err); /* If set, asked once in WALK_CHECK_STEPS. */
     void *context;
     errinfo *err;
     size_t pause_at; /* With a trail: at this many `rows_read`, stop as soon as it is possible to resume. 0 is never. */
 
-    size_t rows_read;
+    size_t rows_read, unchecked_steps;
     bool paused;
     bool blamed;    /* The failure is that of an expression, and quotes stored rows. */
     size_t widest;  /* The most tuples that a changed one matched, */

@@ -87,7 +87,8 @@ static scan_verdict count_row(void *context, slice row, errinfo *err)
 
 static bool give_up(void *context, errinfo *err)
 {
-    return !fail(err, ERR_RETRY, "", "given up");
+    error_set(err, ERR_RETRY, (place){0}, "", "given up");
+    return true;
 }
 
 static void a_read_can_stop_amid_a_hot_key_whose_rows_it_rejects(void **unused)
@@ -116,6 +117,22 @@ static void a_read_can_stop_amid_a_hot_key_whose_rows_it_rejects(void **unused)
     assert_false(scan_view(rig_view(&r), snap, &(scan_request){.cancelled = give_up}, count_row, &found, NULL, &r.err));
     assert_string_equal(r.err.cause, "given up");
     assert_int_equal(found, 1);
+    snapshot_close(snap);
+    rig_close(&r);
+}
+
+/* Few rows, but many pairs of them. */
+static void a_read_can_be_cancelled_amid_a_many_to_many_join(void **unused)
+{
+    rig r;
+    assert_true(rig_open(&r, TABLES "CREATE VIEW v AS SELECT a.id FROM many a JOIN many b ON a.k = b.k"));
+    for (int i = 0; i < 300; i++)
+        put_pair(&r, "many", "c", i, 1);
+    assert_true(rig_commit(&r));
+    size_t found = 0;
+    snapshot *snap = snapshot_open(r.state, &r.err);
+    assert_false(scan_view(rig_view(&r), snap, &(scan_request){.cancelled = give_up}, count_row, &found, NULL, &r.err));
+    assert_in_range(found, 0, 2000);
     snapshot_close(snap);
     rig_close(&r);
 }
@@ -240,6 +257,7 @@ int main(void)
         cmocka_unit_test(a_hot_key_costs_no_more_than_a_cold_one),
         cmocka_unit_test(a_change_that_no_row_shows_reaches_none),
         cmocka_unit_test(a_read_can_stop_amid_a_hot_key_whose_rows_it_rejects),
+        cmocka_unit_test(a_read_can_be_cancelled_amid_a_many_to_many_join),
         cmocka_unit_test(a_hot_key_is_named_only_if_the_view_shows_it),
         cmocka_unit_test(a_failed_read_quotes_no_hidden_value),
         cmocka_unit_test(a_wide_fan_out_and_a_large_truncate_reach_every_row),
