@@ -1,0 +1,112 @@
+"""kill -9 and power cuts, at every step and at random. No change may be lost or doubled."""
+
+import itertools
+import random
+import re
+import time
+
+import pytest
+
+from churn import Churn, meanwhile
+from power import Power
+from shim import COMMIT_STEPS, PUBLISH_STEPS, RECOVERY_STEPS, Victim
+
+CHANGES_PER_SECOND = 100
+KILLS_MIN = 200
+STEPS = COMMIT_STEPS + PUBLISH_STEPS + RECOVERY_STEPS
+
+
+def deaths(steps, rng):
+    """Arguments for `Victim.die`, before, in the middle of and after each of the steps, in a random order."""
+    every = [(moment, step, 1 if step in RECOVERY_STEPS else rng.randint(1, 6), rng.choice([0, 50]))
+             for step in steps for moment in ("before", "during", "after")
+             if moment != "during" or step.startswith(("write", "send"))]
+    return rng.sample(every, len(every))
+
+
+def recover(victim, churn):
+    victim.start()
+    churn.check(victim)
+    victim.terminate()
+
+
+def test_the_steps_are_all_that_a_restarted_job_takes(kafka, name, tmp_path, option):
+    churn = Churn(kafka, name, option.seed)
+    with Victim(tmp_path, name, churn.sql) as victim:
+        recover(victim, churn)
+        churn.change(100)
+        victim.environment["FAULT_TRACE"] = "1"
+        recover(victim, churn)
+        assert set(re.findall(r"step: (.*)", victim.output())) == set(STEPS)
+
+
+def test_kills_at_every_step_and_at_random(kafka, name, tmp_path, option):
+    churn, rng, kills = Churn(kafka, name, option.seed), random.Random(option.seed), 0
+    with Victim(tmp_path, name, churn.sql) as victim:
+        with meanwhile(churn.steadily(CHANGES_PER_SECOND)):
+            while kills < (1 if option.short else KILLS_MIN):
+                for death in deaths(STEPS, rng):
+                    victim.die(*death)
+                    kills += 1
+                for _ in range(3 if option.short else 20):
+                    victim.start()
+                    if rng.random() < 0.5:
+                        victim.await_ready()
+                    time.sleep(rng.uniform(0, 0.3))
+                    victim.kill()
+                    kills += 1
+                churn.changelog.read()
+        recover(victim, churn)
+    print(f"{kills} kills, {churn.sent} changes")
+
+
+def test_power_cuts_at_every_step(kafka, name, tmp_path, option):
+    churn, rng = Churn(kafka, name, option.seed), random.Random(option.seed)
+    with Victim(tmp_path, name, churn.sql) as victim:
+        power = Power(victim, rng)
+        with meanwhile(churn.steadily(CHANGES_PER_SECOND)):
+            for surviving_share in [0.5] if option.short else [0, 0.5, 0.9]:
+                for death in deaths(COMMIT_STEPS if option.short else STEPS, rng):
+                    if rng.random() < 0.2:  # What a killed process left unsynced is still at risk after its restart.
+                        victim.die(*deaths(COMMIT_STEPS, rng)[0])
+                    victim.die(*death)
+                    power.cut(surviving_share)
+        recover(victim, churn)
+
+
+@pytest.mark.parametrize("surviving_share", [0, 0.5, 1], ids=["power-cut", "torn-power-cut", "kill"])
+def test_a_first_start_can_end_at_any_step(kafka, name, tmp_path, option, surviving_share):
+    rng = random.Random(option.seed)
+    for count in [rng.randint(1, 20)] if option.short else itertools.count(1):
+        churn = Churn(kafka, f"{name}-{count}", option.seed, users=5, domains=20)
+        with Victim(tmp_path, churn.source.name, churn.sql) as victim:
+            power = Power(victim, rng)
+            victim.environment["FAULT_TRACE"] = "1"
+            victim.die("before", "disk", count)
+            # Publishing begins with a note, and after that a first start is like any other.
+            was_last = re.search(r"step: rename note\n(.*\n)*fault: sync folder", victim.output())
+            power.cut(surviving_share)
+            recover(victim, churn)
+        kafka.delete_topics(f"{churn.source.name}.")
+        if was_last:
+            break
+
+
+@pytest.mark.parametrize("skipped, complaint", [
+    ("sync outbox", "lacks changes that were committed"),
+    ("sync data", "cdcjoin repair"),
+    ("write meta", "an old copy"),
+    ("sync folder", "another state directory"),
+])
+def test_a_skipped_sync_does_not_survive_a_power_cut(kafka, name, tmp_path, option, skipped, complaint):
+    """Shows that the tests above can fail, and that each of these syncs is needed."""
+    churn = Churn(kafka, name, option.seed)
+    with Victim(tmp_path, name, churn.sql) as victim:
+        power = Power(victim, random.Random(option.seed))
+        victim.environment["FAULT_SKIP"] = skipped
+        victim.start()
+        churn.check(victim)
+        victim.kill()
+        power.cut(0)
+        victim.launch()
+        assert complaint in victim.await_exit(1)

@@ -1,0 +1,167 @@
+"""Skew and size. --domains and --state-mib say how much; -s prints the figures."""
+
+import json
+import os
+import signal
+import time
+from contextlib import suppress
+from http.client import HTTPException
+
+import pytest
+from confluent_kafka import KafkaError, Producer, TopicPartition
+
+import servers
+from churn import meanwhile
+from memory import MIB, private_bytes
+from reference import VIEW, Reference, view_row
+from servers import request
+from service import Service
+from shim import Victim
+
+GROWTH_BYTES_MAX = 256 * MIB
+ANSWER_SECONDS_MAX = 1
+WIDE_ROW_BYTES = 4000  # A page of the state file each.
+HOT_USER = 1
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    monkeypatch.setattr(servers, "TIMEOUT_SECONDS", 3600)
+
+
+def load(kafka, topic, rows):
+    """Unlike Reference, it keeps no copy."""
+    producer = Producer({**kafka.client_settings(), "enable.idempotence": True, "compression.type": "lz4"})
+    for count, row in enumerate(rows):
+        producer.produce(topic, json.dumps({"before": None, "after": row, "op": "r"}), json.dumps({"id": row["id"]}))
+        if count % 10_000 == 0:
+            assert producer.flush(servers.TIMEOUT_SECONDS) == 0
+    assert producer.flush(servers.TIMEOUT_SECONDS) == 0
+
+
+def hot_row(key, firstname):
+    return firstname and view_row(key, HOT_USER, firstname, "last", f"d{key}")
+
+
+def check_history(kafka, topic, domains):
+    """Each domain was created, renamed, deleted and given a tombstone, once each. It takes a byte a key to check."""
+    history = [("c", None, "old"), ("u", "old", "new"), ("d", "new", None), None]
+    stages, unfinished = bytearray(domains), {each.partition for each in kafka.partitions(topic)}
+    consumer = kafka.consumer("history", "read_committed")
+    consumer.assign([TopicPartition(topic, number, 0) for number in unfinished])
+    while unfinished:
+        for record in consumer.consume(10_000, 0.1):
+            if record.error():
+                assert record.error().code() == KafkaError._PARTITION_EOF, record.error()
+                if consumer.get_watermark_offsets(TopicPartition(topic, record.partition()))[1] == record.offset():
+                    unfinished.discard(record.partition())
+                continue
+            key = json.loads(record.key())["domain_id"]
+            if expected := history[stages[key]]:
+                (op, before, after), found = expected, json.loads(record.value())
+                assert (found["op"], found["before"], found["after"]) == (op, hot_row(key, before), hot_row(key, after))
+            else:
+                assert record.value() is None
+            stages[key] += 1
+    consumer.close()
+    assert stages.count(len(history)) == domains
+
+
+class Watch:
+    """Keeps reading the hot user's first and last row, which must change together, and samples memory."""
+
+    def __init__(self, victim, domains):
+        self.victim, self.ends = victim, [0, domains - 1]
+        self.peak_bytes = self.slowest_seconds = self.answers = 0
+
+    def firstname(self):
+        began = time.monotonic()
+        path = f"/v1/views/{VIEW}/rows?order=domain_id&domain_id.in={self.ends[0]},{self.ends[1]}"
+        status, page = request(self.victim.port, "GET", path)
+        self.slowest_seconds = max(self.slowest_seconds, time.monotonic() - began)
+        self.answers += 1
+        assert status == 200
+        found = page["rows"][0]["firstname"] if page["rows"] else None
+        assert page["rows"] == [hot_row(key, found) for key in self.ends if found]
+        return found
+
+    def sample(self, done):
+        while not done.wait(0.01):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                self.peak_bytes = max(self.peak_bytes, private_bytes(self.victim))
+
+    def until_killed(self):
+        with meanwhile(self.sample), pytest.raises((ConnectionError, HTTPException)):
+            servers.wait_until(lambda: self.firstname() and False, "the kill", interval=0.01)
+        assert "fault: " in self.victim.await_exit(-signal.SIGKILL)
+
+    def until_published(self, firstname):
+        def is_published():
+            return self.firstname() == firstname and request(self.victim.port, "GET", "/readyz")[0] == 200
+
+        with meanwhile(self.sample):
+            self.victim.wait_until(is_published, "the change to be published", interval=0.01)
+
+
+def test_a_hot_user_is_renamed_and_deleted(kafka, name, tmp_path, option):
+    source, domains = Reference(kafka, name), option.domains
+    kafka.create_topics([source.output], 3)
+    source.put("users", HOT_USER, "old", "last")
+    source.flush()
+    load(kafka, f"{name}.domains",
+         ({"id": key, "user_id": HOT_USER, "domain_name": f"d{key}"} for key in range(domains)))
+
+    with Victim(tmp_path, name, source.sql) as victim:
+        victim.start()
+        victim.await_ready()
+        for firstname in "new", None:
+            victim.terminate()
+            watch = Watch(victim, domains)
+            # The counts fall in the first half of the change's 64 KiB blocks, and then of its 1 MB batches.
+            victim.start_into("during", "write outbox", domains // 4000)
+            victim.await_ready()
+            idle_bytes = private_bytes(victim)
+            if firstname:
+                source.put("users", HOT_USER, firstname, "last")
+            else:
+                source.delete("users", HOT_USER)
+            source.flush()
+            watch.until_killed()
+            victim.start_into("after", "send Produce", 2 + domains // 12_000)
+            watch.until_killed()
+            victim.start()
+            watch.until_published(firstname)
+            growth = watch.peak_bytes - idle_bytes
+            print(f"\n{'Renamed' if firstname else 'Deleted'} with {domains} domains: {growth / MIB:.0f} MiB more "
+                  f"private memory; the slowest of {watch.answers} reads took {watch.slowest_seconds:.3f} s")
+            assert growth <= GROWTH_BYTES_MAX
+            assert watch.slowest_seconds <= ANSWER_SECONDS_MAX
+        victim.terminate()
+    check_history(kafka, source.output, domains)
+
+
+def forget_cached_pages(path):
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def test_a_large_state_answers_at_once_after_a_kill(kafka, name, tmp_path, option):
+    source, users, wide = Reference(kafka, name), option.state_mib * MIB // WIDE_ROW_BYTES, "w" * WIDE_ROW_BYTES
+    load(kafka, f"{name}.users", ({"id": key, "firstname": "first", "lastname": wide} for key in range(users)))
+    source.put("domains", 7, users // 2, "name")
+    source.flush()
+    with Service(tmp_path, name, source.sql) as service:
+        service.await_ready()
+        service.kill()
+        data = service.state / "data.mdb"
+        assert data.stat().st_size >= option.state_mib * MIB
+        forget_cached_pages(data)
+
+        began = time.monotonic()
+        service.start()
+        rows = service.rows(VIEW, domain_id=7)
+        seconds = time.monotonic() - began
+        print(f"\nFrom the start on {data.stat().st_size / MIB:.0f} MiB of state to the first row: {seconds:.3f} s")
+        assert rows == [view_row(7, users // 2, "first", wide, "name")]
+        assert seconds <= ANSWER_SECONDS_MAX
+        service.await_ready()
