@@ -1,4 +1,5 @@
-"""Fixtures. A session has one broker, and each test keeps to the topics that start with its `name`."""
+"""Fixtures. A session has one broker, one PostgreSQL and one Connect worker. Each test keeps to the topics that start
+with its `name`."""
 
 import uuid
 
@@ -6,6 +7,8 @@ import pytest
 
 pytest.register_assert_rewrite("changelog", "connect", "service", "shop")
 
+from connect import Connect  # noqa: E402
+from databases import PASSWORD, Postgres  # noqa: E402
 from servers import Kafka  # noqa: E402
 
 
@@ -13,6 +16,19 @@ from servers import Kafka  # noqa: E402
 def kafka(tmp_path_factory):
     with Kafka(tmp_path_factory.mktemp("kafka")) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres") / "log") as database:
+        yield database
+
+
+@pytest.fixture(scope="session")
+def connect(tmp_path_factory, kafka, postgres):
+    with Connect(tmp_path_factory.mktemp("connect"), kafka.brokers, DATABASE_HOST="127.0.0.1",
+                 DATABASE_PORT=str(postgres.port), DATABASE_PASSWORD=PASSWORD) as worker:
+        yield worker
 
 
 @pytest.fixture

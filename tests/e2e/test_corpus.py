@@ -1,7 +1,7 @@
 """The same job files on Apache Flink and on cdcjoin give the same final rows.
 
-The jobs are those in corpus/, and one made of each file of expression cases in tests/expr/cases. Those files also pin
-what Flink answers where the two differ on purpose, and that is checked here too.
+The jobs are those in corpus/ and examples/, and one made of each file of expression cases in tests/expr/cases. Those
+files also pin what Flink answers where the two differ on purpose, and that is checked here too.
 """
 
 import json
@@ -11,14 +11,17 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import pytest
+from confluent_kafka import Producer
 
-from servers import E2E
+from servers import CDCJOIN, E2E, TIMEOUT_SECONDS
 from service import Service
 
 CORPUS = E2E / "corpus"
 ROOT = E2E.parents[1]
 CASES = ROOT / "tests/expr/cases"
 JOBS = sorted(path.stem for path in CORPUS.glob("*.sql") if path.stem != "tables")
+EXAMPLES = sorted(path.stem for path in (ROOT / "examples").glob("*.sql"))
+FLINK_REFUSES = {"enrichment": "Processing-time temporal join is not supported"}
 TOPICS = sorted(path.stem for path in CASES.glob("*.cases"))
 CASES_PER_VIEW = 40  # Flink's generated code has a size limit.
 
@@ -73,6 +76,49 @@ def test_final_rows_agree(job, flink_corpus, tmp_path):
     for view, rows in run_cdcjoin(corpus_job(job), expected, tmp_path).items():
         assert rows, f"{view} shows nothing"
         assert in_order(rows) == in_order(expected[view]), view
+
+
+def example_job(name, kafka):
+    """Its files are read once, so that it ends."""
+    sql = re.sub("--.*", "", (ROOT / f"examples/{name}.sql").read_text())
+    sql = re.sub(r",\s*'source.monitor-interval' = '[^']*'", "", sql)
+    return sql.replace("'examples/", f"'{ROOT}/examples/").replace("localhost:9092", kafka.brokers)
+
+
+@pytest.fixture(scope="module")
+def flink_examples(kafka, tmp_path_factory):
+    inputs = {"users_topic": "users.json", "domains_topic": "domains.json", "events": "events.csv"}
+    kafka.create_topics(list(inputs), 1)
+    producer = Producer(kafka.client_settings())
+    for topic, file in inputs.items():
+        for line in (ROOT / "examples/data" / file).read_text().splitlines():
+            producer.produce(topic, line)
+    assert producer.flush(TIMEOUT_SECONDS) == 0
+    return run_flink({name: example_job(name, kafka) for name in EXAMPLES}, tmp_path_factory.mktemp("examples"))
+
+
+def final_rows_of_sinks(sql, folder):
+    """Runs a job in batch mode, with a folder of JSON files in place of each sink."""
+    sinks = re.findall(r"INSERT INTO (\w+)", sql)
+    folders = "".join(f"CREATE TABLE to_{sink} WITH ('connector' = 'filesystem', 'path' = '{sink}', 'format' = 'json') "
+                      f"LIKE {sink} (EXCLUDING ALL);\n" for sink in sinks)
+    sql = re.sub("(?=EXECUTE STATEMENT SET|INSERT INTO)", folders, sql.replace("INTO ", "INTO to_"), count=1)
+    (folder / "job.sql").write_text("SET 'execution.runtime-mode' = 'batch';\n" + sql)
+    subprocess.run([CDCJOIN, "run", "job.sql"], cwd=folder, check=True, timeout=TIMEOUT_SECONDS)
+    return {sink: [parse(line) for file in (folder / sink).glob("part-*") for line in file.read_text().splitlines()]
+            for sink in sinks}
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_examples_agree(example, flink_examples, kafka, tmp_path):
+    flinks = flink_examples[example]
+    if example in FLINK_REFUSES:
+        assert FLINK_REFUSES[example] in flinks["error"]
+        return
+    assert "error" not in flinks
+    for sink, rows in final_rows_of_sinks(example_job(example, kafka), tmp_path).items():
+        assert rows, f"{sink} got nothing"
+        assert in_order(rows) == in_order(flinks["views"][sink]), sink
 
 
 def read_cases(topic):

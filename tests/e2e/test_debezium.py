@@ -6,30 +6,17 @@ from contextlib import ExitStack
 import pytest
 
 from changelog import Changelog
-from connect import SCHEMAS_OFF, Connect
-from databases import PASSWORD, Mariadb, Postgres
+from connect import SCHEMAS_OFF
+from databases import Mariadb
 from reference import DOCKER, EXAMPLE_JOINED, VIEW, by_domain, view_row
 from service import Service
 from shop import Shop
 
 
 @pytest.fixture(scope="module")
-def postgres(tmp_path_factory):
-    with Postgres(tmp_path_factory.mktemp("postgres") / "log") as database:
-        yield database
-
-
-@pytest.fixture(scope="module")
 def mariadb(tmp_path_factory):
     with Mariadb(tmp_path_factory.mktemp("mariadb") / "log") as database:
         yield database
-
-
-@pytest.fixture(scope="module")
-def connect(tmp_path_factory, kafka, postgres):
-    with Connect(tmp_path_factory.mktemp("connect"), kafka.brokers, DATABASE_HOST="127.0.0.1",
-                 DATABASE_PORT=str(postgres.port), DATABASE_PASSWORD=PASSWORD) as worker:
-        yield worker
 
 
 def test_the_compose_example(tmp_path, kafka, postgres, connect):
