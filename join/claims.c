@@ -130,10 +130,15 @@ bool claims_clash(const view_plan *v, snapshot *snap, errinfo *err)
     const schema *s = &v->view->schema;
     buf shared = {0}, row = {0}, names = {0};
     text_write_key(&v->sink_schema, rival.value, &shared);
-    text_write_key(s, rival.value, &row);
+    if (schema_visible_count(s) == s->field_count) { /* The status shows this, so it must hold no hidden column. */
+        buf_add_text(&row, "row ");
+        text_write_key(s, rival.value, &row);
+    } else {
+        buf_add_text(&row, "a row");
+    }
     for (size_t i = 0; i < s->key_count; i++)
         buf_printf(&names, "%s%s", i ? ", " : "", s->fields[s->key[i]].name);
-    error_set(err, ERR_FATAL, (place){0}, "", "view %s: row %s is not published, since another row has its sink key %s",
+    error_set(err, ERR_FATAL, (place){0}, "", "view %s: %s is not published, since another row has its sink key %s",
               s->name, buf_text(&row), buf_text(&shared));
     error_set_remedy(err, "Key the sink by (%s), which is unique; or correct the rows in the database and start again.",
                      buf_text(&names));

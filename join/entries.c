@@ -108,6 +108,10 @@ static entry primary_entry(const view_plan *v, size_t leaf, arena *a)
     entry e = entry_for(v, leaf, parts, s->key_count, a);
     e.name = arena_printf(a, "primary key of %s", s->name);
     e.unique = true;
+    size_t selected = 0;
+    for (size_t i = 0; i < s->key_count; i++)
+        selected += memchr(e.part_columns[i], true, schema_visible_count(&v->view->schema)) != NULL;
+    v->leaves[leaf].table->key_selected |= selected == s->key_count;
     return e;
 }
 

@@ -20,7 +20,8 @@ struct index_plan {
 struct table_plan {
     const table *table;
     size_t number;
-    bool *read; /* For each column, whether some view reads it. */
+    bool *read;        /* For each column, whether some view reads it. */
+    bool key_selected; /* Some view shows its primary key, so HTTP may name its rows. */
     index_plan **indexes;
     size_t index_count;
     const char *row_counter, *held_counter, *truncate_fact;

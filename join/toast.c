@@ -167,6 +167,10 @@ bool toast_describe_held(const table_plan *t, snapshot *snap, buf *out)
         return false;
     buf_printf(out, "table %s: %" PRId64 " row(s) are held back for a TOAST placeholder, ", t->table->schema.name,
                count);
+    if (!t->key_selected) {
+        buf_add_text(out, "named in the log, " HELD_ADVICE);
+        return true;
+    }
     cursor *held = cursor_open(snap, t->held), *rows = cursor_open(snap, t->rows);
     tree_entry found;
     bool more = cursor_seek(held, NO_SLICE, &found);
