@@ -15,6 +15,7 @@ HERE = Path(__file__).resolve().parent
 PROGRAMS = CDCJOIN.parent / "bench"
 CORES = len(os.sched_getaffinity(0))
 POLL_SECONDS = 0.02
+COMPRESSION = "properties.compression.type"
 JVM_OPTIONS = "-XX:+UseParallelGC -Xms2g"
 
 
@@ -120,6 +121,9 @@ class Flink(Engine):
             del tunings["mini-batch"]  # It only batches access to state.
         elif len(workload.tables) > 2:
             tunings["multi-join"] = {**parallel, "table.optimizer.multi-join.enabled": "true"}
+        if workload.outputs():
+            likeliest = next(iter(tunings))
+            tunings[f"{likeliest}-lz4"] = {**tunings[likeliest], COMPRESSION: "lz4"}  # As cdcjoin writes by default.
         return tunings
 
     def start(self) -> None:
@@ -136,7 +140,7 @@ class Flink(Engine):
         source = {"properties.isolation.level": "read_committed", "properties.max.poll.records": 5000}
         sink = {"sink.delivery-guarantee": "exactly-once", "sink.transactional-id-prefix": "{topic}",
                 "properties.transaction.timeout.ms": 900000, "properties.batch.size": 262144,
-                "properties.linger.ms": 20}
+                "properties.linger.ms": 20, COMPRESSION: settings.pop(COMPRESSION, "none")}
         self.spawn(E2E / "flink", "run", trial.write_job(settings, source, sink),
                    FLINK_JVM_OPTIONS=f"{JVM_OPTIONS} {self.heap} -Djava.io.tmpdir={trial.folder}")
         self.wait_until(self.is_running, "Flink to start", POLL_SECONDS)
