@@ -3,13 +3,14 @@
 import itertools
 import random
 import re
+import signal
 import time
 
 import pytest
 
 from churn import Churn, meanwhile
 from power import Power
-from shim import COMMIT_STEPS, PUBLISH_STEPS, RECOVERY_STEPS, Victim
+from shim import COMMIT_STEPS, NOTE_STEPS, PUBLISH_STEPS, RECOVERY_STEPS, Victim
 
 CHANGES_PER_SECOND = 100
 KILLS_MIN = 200
@@ -37,7 +38,7 @@ def test_the_steps_are_all_that_a_restarted_job_takes(kafka, name, tmp_path, opt
         churn.change(100)
         victim.environment["FAULT_TRACE"] = "1"
         recover(victim, churn)
-        assert set(re.findall(r"step: (.*)", victim.output())) == set(STEPS)
+        assert set(re.findall(r"step: (.*)", victim.output())) == set(STEPS + NOTE_STEPS)
 
 
 def test_kills_at_every_step_and_at_random(kafka, name, tmp_path, option):
@@ -74,6 +75,24 @@ def test_power_cuts_at_every_step(kafka, name, tmp_path, option):
         recover(victim, churn)
 
 
+def test_power_cuts_around_a_clean_stop(kafka, name, tmp_path, option):
+    churn, rng = Churn(kafka, name, option.seed), random.Random(option.seed)
+    with Victim(tmp_path, name, churn.sql) as victim:
+        power = Power(victim, rng)
+        for step in NOTE_STEPS[-1:] if option.short else NOTE_STEPS:
+            recover(victim, churn)
+            victim.start_into("after", step, 2)
+            churn.change(50)
+            churn.check(victim)
+            assert victim.stop(signal.SIGTERM) == -signal.SIGKILL
+            power.cut(0.5)
+            recover(victim, churn)
+            churn.change(50)
+            victim.die("after", step, 1)
+            power.cut(0.5)
+        recover(victim, churn)
+
+
 @pytest.mark.parametrize("surviving_share", [0, 0.5, 1], ids=["power-cut", "torn-power-cut", "kill"])
 def test_a_first_start_can_end_at_any_step(kafka, name, tmp_path, option, surviving_share):
     rng = random.Random(option.seed)
@@ -81,10 +100,8 @@ def test_a_first_start_can_end_at_any_step(kafka, name, tmp_path, option, surviv
         churn = Churn(kafka, f"{name}-{count}", option.seed, users=5, domains=20)
         with Victim(tmp_path, churn.source.name, churn.sql) as victim:
             power = Power(victim, rng)
-            victim.environment["FAULT_TRACE"] = "1"
             victim.die("before", "disk", count)
-            # Publishing begins with a note, and after that a first start is like any other.
-            was_last = re.search(r"step: rename note\n(.*\n)*fault: sync folder", victim.output())
+            was_last = (victim.state / "kafka-topics.note").exists()  # From here on it is like any other start.
             power.cut(surviving_share)
             recover(victim, churn)
         kafka.delete_topics(f"{churn.source.name}.")
