@@ -10,6 +10,7 @@ import pytest
 
 from churn import Churn, meanwhile
 from power import Power
+from servers import wait_until
 from shim import COMMIT_STEPS, NOTE_STEPS, PUBLISH_STEPS, RECOVERY_STEPS, Victim
 
 CHANGES_PER_SECOND = 100
@@ -100,8 +101,11 @@ def test_a_first_start_can_end_at_any_step(kafka, name, tmp_path, option, surviv
         churn = Churn(kafka, f"{name}-{count}", option.seed, users=5, domains=20)
         with Victim(tmp_path, churn.source.name, churn.sql) as victim:
             power = Power(victim, rng)
-            victim.die("before", "disk", count)
-            was_last = (victim.state / "kafka-topics.note").exists()  # From here on it is like any other start.
+            has_published = (victim.state / "kafka-topics.note").exists  # From then on it is like any other start.
+            victim.launch_into("before", "disk", count)
+            wait_until(lambda: victim.process.poll() or has_published(), "the fault, or the end of the first start")
+            was_last = has_published()
+            victim.kill()
             power.cut(surviving_share)
             recover(victim, churn)
         kafka.delete_topics(f"{churn.source.name}.")
