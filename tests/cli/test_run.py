@@ -117,8 +117,8 @@ def test_a_sink_key_that_two_rows_keep_sharing_stops_the_job(cli, kafka):
 def test_a_held_row_and_a_column_never_seen_are_in_the_log_and_the_status(cli, kafka):
     kafka.upsert("users", {"id": 1, "firstname": "__debezium_unavailable_value", "last_name": "Volk"}, op="u")
     kafka.upsert("domains", domain(*DOMAINS[0]))
-    service = cli.start(job(kafka.address))
-    assert service.rows("joined") == []
+    service = cli.start(job(kafka.address) + "CREATE VIEW names AS SELECT id, firstname FROM users")
+    assert service.rows("joined") == service.rows("names") == []
     for text in (service.log, service.get("/v1/status").text):
         assert "id=1 (lacks firstname)" in text and "lastname" in text
 
