@@ -83,7 +83,9 @@ static bool decide(contest *c)
         c->after = arena_copy(&c->arena, rival.value);
         set_rival(c, c->owner, NO_SLICE);
     }
-    if (!c->owner.ptr != !c->stored_owner.ptr || !slice_equal(c->owner, c->stored_owner))
+    bool same_owner =
+        c->owner.ptr ? c->stored_owner.ptr && slice_equal(c->owner, c->stored_owner) : !c->stored_owner.ptr;
+    if (!same_owner)
         BUF_PUSH(&c->owner_edits, tree_edit) = (tree_edit){.key = c->key, .value = c->owner};
     return same_columns(&d->view->sink_schema, c->before, c->after) ||
            diff_publish(d, d->view->sink_stream, c->before, c->after);

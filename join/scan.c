@@ -98,6 +98,7 @@ bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, 
                buf *position, errinfo *err)
 {
     trail path;
+    path.depth = 0;
     if (request->ordered && !trail_start(&path, request->after))
         return fail(err, ERR_USAGE, "Start again without it.", "the cursor is not one that this view gave");
     scanner s = {.request = request, .visit = visit, .context = context};

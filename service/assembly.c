@@ -76,7 +76,7 @@ static bool add_reader(assembly *a, size_t number, errinfo *err)
         r->source = values_source_new(t);
         return true;
     }
-    connector use;
+    connector use = USE_KAFKA;
     if (!connector_of(t, &use, err))
         return false;
     if (use == USE_PRINT || use == USE_BLACKHOLE)

@@ -22,8 +22,9 @@ void pipeline_log_lines(buf *text);
 /* After pipeline_run. */
 bool pipeline_is_published(const pipeline *p); /* No view is pending, and the sinks have taken everything. */
 void pipeline_describe_settlement(const pipeline *p, buf *out); /* A line for each view that this run settled. */
-const table_reader *
-pipeline_moved_input(const pipeline *p); /* The one whose source could not go on, if that ended it. */
+
+/* The reader whose source could not go on, if that ended the run. */
+const table_reader *pipeline_moved_input(const pipeline *p);
 
 /* Any thread. */
 void pipeline_stop(pipeline *p);

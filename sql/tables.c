@@ -47,6 +47,7 @@ static bool add_option(catalog *c, table_definition *d, size_t inherited, const 
         return d->option_count <= OPTIONS_MAX ||
                fail_at(c->err, o->name_at, "Leave some out.", "there are more than %d options", OPTIONS_MAX);
     }
+    CHECK(d->options);
     if (twin.index >= inherited && strcmp(o->value, d->options[twin.index].value) != 0)
         log_warn("the option '%s' is given twice; its last value counts", o->name);
     d->options[twin.index] = *o;
@@ -343,17 +344,17 @@ const table *table_of_values(catalog *c, const query *q)
 
     const term *one = &(term){.kind = TERM_LITERAL, .type = {.kind = TYPE_INT}, .value = value_int(1)};
     const terms *rows = q->row_count ? q->rows : &(terms){&one, 1};
-    size_t width = rows[0].count;
+    size_t width = rows[0].count, row_count = q->row_count ? q->row_count : 1;
     field *fields = ARENA_NEW(c->arena, field, width);
     table *t = ARENA_NEW(c->arena, table, 1);
-    *t = (table){.schema = {.fields = fields, .field_count = width}, .at = q->at, .row_count = LARGER(q->row_count, 1)};
+    *t = (table){.schema = {.fields = fields, .field_count = width}, .at = q->at, .row_count = row_count};
     t->schema.name = c->values_count ? arena_printf(c->arena, "VALUES %zu", c->values_count + 1) : "VALUES";
     for (size_t i = 0; i < width; i++)
         fields[i] = (field){.name = arena_printf(c->arena, "EXPR$%zu", i), .at = q->at};
 
     buf cells = {0};
     bool ok = bind_spend(&c->binder, c->values_count, q->at);
-    for (size_t r = 0; ok && r < t->row_count; r++)
+    for (size_t r = 0; ok && r < row_count; r++)
         ok = bind_row(c, rows[r], fields, width, buf_extend(&cells, width * sizeof(const expr *)));
     ok = ok && encode_rows(c, BUF_ITEMS(&cells, const expr *), t);
     buf_free(&cells);

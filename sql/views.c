@@ -282,6 +282,9 @@ bool view_from_insert(catalog *c, const catalog_entry *sink, const statement *s,
     for (size_t i = 0; i < d->column_count; i++)
         if (!d->columns[i].computed && !d->columns[i].is_virtual)
             add_column(c->arena, &columns, d->columns[i].field, NULL);
+    if (columns.count == 0)
+        return fail_at(c->err, s->at, "Declare a column that is neither computed nor VIRTUAL.",
+                       "\"%s\" has no column that can be written", sink->name);
     *out = (view){.schema = {.name = sink->unique_name}, .at = s->at, .sink = sink->table};
     return bind_spend(&c->binder, columns.count * (64 + s->columns.count), s->at) &&
            find_sink_key(c, sink, &columns, out) && assign_partitions(c, sink, s, &columns) &&

@@ -103,7 +103,7 @@ static bool like(slice text, slice pattern, size_t *steps, size_t limit)
 
 static bool eval_like(const call *c, value *out)
 {
-    slice text = c->args[0].s, pattern;
+    slice text = c->args[0].s, pattern = SLICE("");
     if (c->e->prepared)
         pattern = *(const slice *)c->e->prepared;
     else if (!compile_like(c, c->args[1].s, c->e->arg_count > 2 ? c->args[2].s : NO_SLICE, &pattern))

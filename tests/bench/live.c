@@ -113,6 +113,7 @@ static void produce_changes(char **args)
     if (rd_kafka_flush(f.producer, TIMEOUT_MS))
         errx(1, "timed out producing");
     printf("%f\n", (double)(clock_steady_us() - start_us) / 1e6);
+    free(f.owners);
 }
 
 /* Listening */
@@ -243,6 +244,7 @@ static void subscribe(char **args)
         }
     }
     report(&l, still_open);
+    free(all);
 }
 
 static void consume(char **args)

@@ -153,7 +153,7 @@ static void write_and_read_back(const char *pairs)
             row_add(&row, &v);
         }
         message messages[ENCODED_MESSAGES_MAX];
-        row_change changes[DECODED_CHANGES_MAX];
+        row_change changes[DECODED_CHANGES_MAX] = {0};
         size_t count;
         if (!encoder_encode(e, &(view_change){.after = buf_slice(&row), .version = 1}, messages, &count, &err) ||
             !decoder_decode(d, &(record){.key = messages[0].key, .value = messages[0].value}, &memory, changes, &count,

@@ -388,3 +388,7 @@ def test_files_are_whole_and_written_once_across_kills(cli):
 def test_check_refuses(cli, job, message):
     assert message in cli.run("check", cli.write("job.sql", job), status=2).stderr
     assert os.listdir(cli.folder) == ["job.sql"]
+
+
+def test_a_sink_of_computed_columns_alone_is_refused(cli):
+    assert "no column that can be written" in run_batch(cli, source() + to_print(columns="(one AS 1)"), status=2).stderr

@@ -87,7 +87,7 @@ static void send_record(player *p, const char *op, char *rest)
     p->header = (header){slice_of(deletes ? "__debezium.newkey" : "__debezium.oldkey"),
                          other_key ? slice_of(other_key) : NO_SLICE};
     record r = {.key = strcmp(key, "none") != 0 ? slice_of(key) : NO_SLICE,
-                .value = strcmp(op, "tombstone") == 0 ? NO_SLICE : slice_of(*op == 'f' ? row : text),
+                .value = strcmp(op, "tombstone") == 0 ? NO_SLICE : slice_of(row && *op == 'f' ? row : text),
                 .partition = atoi(setting(p, line, "partition", "0")),
                 .offset = p->offset++,
                 .header_at = header_at,
