@@ -132,6 +132,13 @@ void kafka_scan_free(kafka_scan *scan)
     pcre2_code_free(scan->pattern);
 }
 
+/* A job that is meant to end must not wait for a topic that may never come. */
+static bool fail_absent(const kafka_scan *scan, const char *remedy, const char *cause, errinfo *err)
+{
+    bool waits = scan->stop.kind == BOUND_NONE;
+    return fail(err, waits ? ERR_RETRY : ERR_FATAL, remedy, "%s%s", cause, waits ? " yet" : "");
+}
+
 static bool match_topics(const kafka_scan *scan, kafka_client *c, arena *a, kafka_topic_size **topics, size_t *count,
                          errinfo *err)
 {
@@ -146,8 +153,8 @@ static bool match_topics(const kafka_scan *scan, kafka_client *c, arena *a, kafk
             (*topics)[(*count)++] = *t;
     }
     pcre2_match_data_free(match);
-    return *count > 0 || fail(err, ERR_RETRY, "Check the pattern, which must match a whole name.",
-                              "no topic matches 'topic-pattern' yet");
+    return *count > 0 || fail_absent(scan, "Check the pattern, which must match a whole name.",
+                                     "no topic matches 'topic-pattern'", err);
 }
 
 bool kafka_scan_find_topics(const kafka_scan *scan, kafka_client *c, arena *a, kafka_topic_size **topics, size_t *count,
@@ -163,8 +170,8 @@ bool kafka_scan_find_topics(const kafka_scan *scan, kafka_client *c, arena *a, k
         if (!kafka_count_partitions(c, t->name, &t->partition_count, err))
             return false;
         if (t->partition_count == 0)
-            return fail(err, ERR_RETRY, "Check its name. Debezium creates a table's topic with its first row.",
-                        "topic \"%s\" does not exist yet", t->name);
+            return fail_absent(scan, "Check its name. Debezium creates a table's topic with its first row.",
+                               arena_printf(a, "topic \"%s\" does not exist", t->name), err);
     }
     return true;
 }

@@ -254,3 +254,9 @@ def test_a_flattened_key_change_keeps_an_unchanged_large_value(cli, kafka, delet
             'key.format' = 'json', 'value.format' = 'json', 'properties.bootstrap.servers' = '{kafka.address}');
         CREATE VIEW v AS SELECT * FROM t;""")
     assert service.rows("v") == [{"id": 2, "body": "long"}]
+
+
+def test_a_batch_job_stops_if_no_topic_matches(cli, kafka):
+    kafka.upsert("users", *users(1))
+    job = BATCH + table(kafka, "users", {"topic": None, "topic-pattern": "user"}) + table(kafka, "copy") + COPY
+    assert "no topic matches 'topic-pattern'" in cli.run("run", cli.write("job.sql", job), status=1).stderr
