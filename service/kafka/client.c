@@ -70,7 +70,9 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
 {
     const kafka_client *c = handle ? rd_kafka_opaque(handle) : NULL;
     bool about_settings = strcmp(facility, "CONFWARN") == 0;
-    if (!c || (about_settings && c->quiet) || (level < LOG_DEBUG && !about_settings && is_repeat(facility)))
+    /* Each table has readers as well as writers, with one set of properties, so some are always meant for the other. */
+    bool needless = about_settings && strstr(line, "will be ignored by this");
+    if (!c || needless || (about_settings && c->quiet) || (level < LOG_DEBUG && !about_settings && is_repeat(facility)))
         return;
     char *text = must_strdup(line);
     hide_secrets(c, text);

@@ -18,7 +18,9 @@ def published(cli, kafka, job, topic, env=None):
 def test_the_proposed_join_runs(cli, kafka):
     kafka.upsert("shop.public.users", {"id": 1, "name": "Egor"}, {"id": 2, "name": "Pavel"})
     kafka.upsert("shop.public.domains", {"id": 7, "user_id": 1, "name": "Approval"})
-    job = init(cli, kafka, "shop.public.users", "shop.public.domains").stdout
+    done = init(cli, kafka, "shop.public.users", "shop.public.domains")
+    assert "librdkafka" not in done.stderr
+    job = done.stdout
     assert "INNER JOIN `users` ON `domains`.`user_id` = `users`.`id`" in job
     assert "-- The join is a guess" in job
     assert published(cli, kafka, job, "domains_joined") == [

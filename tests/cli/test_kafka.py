@@ -260,3 +260,8 @@ def test_a_batch_job_stops_if_no_topic_matches(cli, kafka):
     kafka.upsert("users", *users(1))
     job = BATCH + table(kafka, "users", {"topic": None, "topic-pattern": "user"}) + table(kafka, "copy") + COPY
     assert "no topic matches 'topic-pattern'" in cli.run("run", cli.write("job.sql", job), status=1).stderr
+
+
+def test_the_client_library_has_nothing_to_say_about_our_own_settings(cli, kafka):
+    kafka.upsert("users", *users(1))
+    assert "librdkafka" not in cli.run("run", cli.write("job.sql", BATCH + copy_job(kafka))).stderr
