@@ -1,7 +1,7 @@
 /* cdc/decoder.c: what a record means for its table, whatever its format. */
 #include "cdc/decoder.h"
 
-#include "base/log.h"
+#include <fnmatch.h>
 
 #define BYTE_ORDER_MARK SLICE("\xEF\xBB\xBF")
 
@@ -69,6 +69,33 @@ static bool decode_envelope(decoder *d, row_change out[DECODED_CHANGES_MAX], siz
 static bool any_present(const slot *const marks[2])
 {
     return marks[0]->value.kind != DATUM_ABSENT || marks[1]->value.kind != DATUM_ABSENT;
+}
+
+/* Whether a record for a flat format is Debezium's envelope, with the declared columns all inside it. */
+static bool is_unopened_envelope(const decoder *d)
+{
+    if (d->envelope_marks[0]->value.kind != DATUM_STRING || !any_present(d->envelope_marks + 1))
+        return false;
+    bool lacks_one = false;
+    for (const source_column *c = d->columns; c < d->columns + d->table->field_count; c++) {
+        const slot *s = c->in[IMAGE_AFTER];
+        if (!s || fnmatch("@(before|after|source|transaction|ts_[mun]s)", s->name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+            continue;
+        if (s->value.kind != DATUM_ABSENT)
+            return false;
+        lacks_one = true;
+    }
+    return lacks_one;
+}
+
+static bool refuse_envelope(const decoder *d, errinfo *err)
+{
+    const format *f = &d->formats.value;
+    return fail(err, ERR_INPUT,
+                arena_printf(d->out, "Use the format '%s'%s, or declare \"op\", \"before\" and \"after\" as columns.",
+                             f->codec->text ? "debezium-json" : "debezium-avro-confluent",
+                             f->via == CARRIER_UPSERT_KAFKA ? " with the connector 'kafka'" : ""),
+                "the record is a Debezium change, in which the format '%s' finds none of the table's columns", f->name);
 }
 
 /* A row of 'upsert-kafka', perhaps one that ExtractNewRecordState flattened. */
@@ -141,6 +168,8 @@ static bool decode(decoder *d, row_change out[DECODED_CHANGES_MAX], size_t *coun
     case DATUM_OBJECT:
         if (f->envelope)
             return decode_envelope(d, out, count, err);
+        if (is_unopened_envelope(d))
+            return refuse_envelope(d, err);
         return d->keyed ? decode_upsert(d, out, err) && link_flat(d, out) : decoder_build_upsert(d, out, err);
     default:
         return fail(err, ERR_INPUT, "Write one object a record. For a file that is one array: jq -c '.[]' FILE.",
@@ -166,9 +195,7 @@ bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODE
         return true;
     if (err->kind != ERR_INPUT || !(d->ignore_errors || (d->ignore_key_errors && d->key_state == KEY_BROKEN)))
         return false;
-    if (d->counts.skipped_records++ == 0 && !d->quiet)
-        log_warn("table %s: offset %lld: %s; such records are skipped, since 'ignore-parse-errors' is on",
-                 d->table->name, (long long)r->offset, err->cause);
+    d->counts.skipped_records++;
     out[0] = (row_change){.op = CHANGE_NONE};
     *count = 1;
     return true;

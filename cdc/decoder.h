@@ -42,6 +42,7 @@ struct decoder {
     converter value_converter, key_converter;
     envelope envelope;
     const slot *deleted, *flat_op, *event_marks[2]; /* What ExtractNewRecordState and other topics add to flat rows. */
+    const slot *envelope_marks[3]; /* The op, before and after of an envelope that is read as a flat row. */
     const slot *table_identifier, *key_marks[2];
 
     /* The record in hand. */

@@ -4,7 +4,7 @@
 
 #include "cdc/decoder.h"
 
-#define MARK_SLOTS 4 /* The most that a selection gets beside its columns. */
+#define MARK_SLOTS 7 /* The most that a selection gets beside its columns. */
 
 static source_column *find_column(const decoder *d, slice name)
 {
@@ -102,6 +102,9 @@ static bool select_value(decoder *d, errinfo *err)
         d->flat_op = add_mark(d, row, "__op");
         d->event_marks[0] = add_mark(d, row, "data_collections");
         d->event_marks[1] = add_mark(d, row, "tableChanges");
+        d->envelope_marks[0] = add_mark(d, row, "op");
+        d->envelope_marks[1] = add_mark(d, row, "before");
+        d->envelope_marks[2] = add_mark(d, row, "after");
     }
     if (d->keyed) {
         d->header_root.inner = select_row(d, IMAGE_HEADER);

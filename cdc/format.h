@@ -63,7 +63,7 @@ MUST_USE bool decoder_decode(decoder *d, const record *r, arena *a, row_change o
 size_t decoder_split(decoder *d, slice bytes, bool at_end);
 
 typedef struct {
-    uint64_t skipped_records, nulled_fields; /* Under 'ignore-parse-errors'. */
+    uint64_t skipped_records, nulled_fields; /* Under 'ignore-parse-errors'. A skip leaves its cause in `err`. */
 } decoder_counts;
 decoder_counts decoder_read_counts(const decoder *d);
 

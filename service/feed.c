@@ -129,6 +129,21 @@ static slice dead_letter(feed *f, const record *r)
     return kept;
 }
 
+static void locate_error(feed *f, const record *r)
+{
+    buf where = {0};
+    f->reader.source->locate(f->reader.source, r->topic, r->partition, r->offset, &where);
+    error_locate(&f->error, "table %s, %s", f->reader.table->schema.name, buf_text(&where));
+    buf_free(&where);
+}
+
+static __attribute__((cold)) void log_skip(feed *f, const record *r)
+{
+    locate_error(f, r);
+    log_warn("%s; such records are skipped, since 'ignore-parse-errors' is on", f->error.cause);
+    f->skip_logged = true;
+}
+
 /* Decides on a record that failed with `f->error`. If the job goes on, `*out` stands for it. */
 static __attribute__((cold)) bool set_aside(feed *f, const record *r, row_change *out)
 {
@@ -136,10 +151,7 @@ static __attribute__((cold)) bool set_aside(feed *f, const record *r, row_change
     /* A table that reads its own dead letters would write them again for ever. */
     bool unreadable = f->error.kind == ERR_INPUT, sent = unreadable && letters && strcmp(letters, r->topic) != 0;
     *out = (row_change){.op = CHANGE_NONE, .row = sent ? dead_letter(f, r) : NO_SLICE};
-    buf where = {0};
-    f->reader.source->locate(f->reader.source, r->topic, r->partition, r->offset, &where);
-    error_locate(&f->error, "table %s, %s", f->reader.table->schema.name, buf_text(&where));
-    buf_free(&where);
+    locate_error(f, r);
     if (sent) {
         if (f->dead_letters++ == 0)
             log_warn("%s; such records go to topic \"%s\"", f->error.cause, letters);
@@ -162,8 +174,11 @@ static bool decode(feed *f, const record *r, row_change *changes, size_t *count)
         buf_free(&key);
         return true;
     }
+    uint64_t skipped = decoder_read_counts(f->reader.decoder).skipped_records;
     for (bool waited = false;; waited = true) {
         if (decoder_decode(f->reader.decoder, r, &f->arena, changes, count, &f->error)) {
+            if (!f->skip_logged && decoder_read_counts(f->reader.decoder).skipped_records > skipped)
+                log_skip(f, r);
             if (waited)
                 feed_set_waiting(f, NULL);
             return true;

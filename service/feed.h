@@ -32,7 +32,7 @@ struct feed {
     arena arena;
     buf places; /* The reading_place of each origin. */
     uint64_t records, bytes, excused, dead_letters;
-    bool failed, ends_moved;
+    bool failed, ends_moved, skip_logged;
 };
 
 struct intake {

@@ -392,3 +392,15 @@ def test_check_refuses(cli, job, message):
 
 def test_a_sink_of_computed_columns_alone_is_refused(cli):
     assert "no column that can be written" in run_batch(cli, source() + to_print(columns="(one AS 1)"), status=2).stderr
+
+
+def test_debezium_records_read_as_plain_json_name_the_right_format(cli):
+    cli.write("in/a", [change("c", {"id": 1, "name": "a"})])
+    done = run_batch(cli, source({"format": "json"}) + to_print(), status=1)
+    assert done.stdout == "" and "Use the format 'debezium-json'" in done.stderr
+
+
+def test_a_skipped_record_is_named_by_file_and_line(cli):
+    cli.write("in/a", '{"id": 1}\n{\n{\n')
+    log = run_batch(cli, source({"format": "json", "json.ignore-parse-errors": "true"}) + to_print()).stderr
+    assert log.count("such records are skipped") == 1 and "in/a, line 2: " in log
