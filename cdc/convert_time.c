@@ -115,10 +115,30 @@ static bool from_count(const converter *c, const datum *d, int64_t count, const 
     return true;
 }
 
+/* Spreadsheets and data frames save a date as its midnight. Any other time would be lost, so it stays an error. */
+static bool read_midnight(slice text, int64_t *days)
+{
+    while (text.len > 0 && text.ptr[0] == ' ')
+        text = slice_from(text, 1);
+    while (text.len > 0 && text.ptr[text.len - 1] == ' ')
+        text.len--;
+    size_t date_len = 0;
+    while (date_len < text.len && !strchr(" Tt", text.ptr[date_len]))
+        date_len++;
+    wide nanos;
+    return date_len < text.len && datetime_read_date((slice){text.ptr, date_len}, days) &&
+           datetime_read_timestamp(text, &nanos) && nanos == (wide)*days * NANOS_PER_DAY;
+}
+
 static bool from_text(slice text, const type *t, arena *a, value *out, errinfo *err)
 {
     if (t->kind != TYPE_TIME && (slice_equal(text, SLICE("infinity")) || slice_equal(text, SLICE("-infinity")))) {
         from_instant(text.ptr[0] == '-' ? INFINITE_PAST : INFINITE_FUTURE, t, out);
+        return true;
+    }
+    int64_t days;
+    if (t->kind == TYPE_DATE && read_midnight(text, &days)) {
+        *out = value_int(days);
         return true;
     }
     if (text.len > 0 && text.ptr[text.len - 1] == 'Z' && !memchr(text.ptr, ':', text.len))
