@@ -42,10 +42,19 @@ typedef struct {
     int64_t window_ms;
 } loop;
 
+static bool load_skips(assembly *a, state *s, const job_edit *edit, skip_list *out, errinfo *err)
+{
+    bool ok = skips_load(s, &a->plan->arena, out, err);
+    for (size_t i = 0; ok && edit->repair && i < a->job->table_count; i++)
+        if (edit->tables[i].step == TABLE_REREAD)
+            ok = skips_forget_passed(s, a->job->tables[i]->schema.name, out, err);
+    return ok;
+}
+
 pipeline *pipeline_open(assembly *a, state *s, const job_edit *edit, errinfo *err)
 {
     skip_list skips;
-    engine *e = skips_load(s, &a->plan->arena, &skips, err) ? engine_open(edit, s, assembly_sink_access(a), err) : NULL;
+    engine *e = load_skips(a, s, edit, &skips, err) ? engine_open(edit, s, assembly_sink_access(a), err) : NULL;
     if (!e)
         return NULL;
     a->run.repair = edit->repair;

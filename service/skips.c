@@ -40,18 +40,19 @@ static bool is_listed(const skip_list *list, record_address wanted)
     return false;
 }
 
-static bool append(state *s, record_address skipped, errinfo *err)
+static bool save(state *s, const skip_list *list, errinfo *err)
 {
     txn *t = state_begin(s, err);
     if (!t)
         return false;
     buf row = {0};
-    buf_add(&row, snapshot_fact(txn_reader(t), FACT));
-    row_add_bytes(&row, slice_of(skipped.topic));
-    row_add_int(&row, skipped.partition);
-    row_add_int(&row, skipped.offset);
-    row_add_int(&row, clock_wall_us() / 1000000);
-    txn_set_fact(t, FACT, buf_slice(&row));
+    for (const skip_mark *mark = list->items; mark < list->items + list->count; mark++) {
+        row_add_bytes(&row, slice_of(mark->record.topic));
+        row_add_int(&row, mark->record.partition);
+        row_add_int(&row, mark->record.offset);
+        row_add_int(&row, mark->marked_s);
+    }
+    txn_set_fact(t, FACT, list->count ? buf_slice(&row) : NO_SLICE);
     buf_free(&row);
     return state_commit(t, err);
 }
@@ -60,9 +61,40 @@ bool skips_add(state *s, record_address skipped, errinfo *err)
 {
     arena a = {0};
     skip_list list;
-    bool ok = skips_load(s, &a, &list, err) && (is_listed(&list, skipped) || append(s, skipped, err));
+    bool ok = skips_load(s, &a, &list, err);
+    if (ok && !is_listed(&list, skipped)) {
+        ARENA_PUSH(&a, list.items, list.count) = (skip_mark){skipped, clock_wall_us() / 1000000};
+        ok = save(s, &list, err);
+    }
     arena_free(&a);
     return ok;
+}
+
+static bool is_passed(record_address marked, const char *table_name, const input *inputs, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(inputs[i].table, table_name) == 0 && strcmp(inputs[i].topic, marked.topic) == 0 &&
+            inputs[i].partition == marked.partition)
+            return inputs[i].next_offset > marked.offset;
+    return false;
+}
+
+bool skips_forget_passed(state *s, const char *table_name, skip_list *list, errinfo *err)
+{
+    snapshot *snap = snapshot_open(s, err);
+    if (!snap)
+        return false;
+    arena a = {0};
+    input *inputs;
+    size_t count, marked = list->count;
+    snapshot_inputs(snap, &a, &inputs, &count);
+    snapshot_close(snap);
+    list->count = 0;
+    for (size_t i = 0; i < marked; i++)
+        if (!is_passed(list->items[i].record, table_name, inputs, count))
+            list->items[list->count++] = list->items[i];
+    arena_free(&a);
+    return list->count == marked || save(s, list, err);
 }
 
 static void write_shell_word(const char *word, buf *out)

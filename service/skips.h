@@ -22,6 +22,10 @@ typedef struct {
 MUST_USE bool skips_load(state *s, arena *a, skip_list *out, errinfo *err);
 MUST_USE bool skips_add(state *s, record_address skipped, errinfo *err);
 
+/* Before a repair reads a table again: its topic may be a new one, with other records at the marked offsets. A mark
+ * that is still ahead stays, since that is how a repair gets past a bad record. */
+MUST_USE bool skips_forget_passed(state *s, const char *table_name, skip_list *list, errinfo *err);
+
 /* For a record that failed with `err`, which says where. If it is listed, logs that and returns true; otherwise adds
  * the command that would list it to the remedy. Any thread. */
 bool skips_excuse(const skip_list *list, record_address failed, errinfo *err);

@@ -361,6 +361,17 @@ def test_skip_passes_one_record_and_the_status_says_so(job, cli, kafka, size):
     assert "applied already" in cli.run("skip", "--state", "state", "items", 0, offset, status=2).stderr
 
 
+def test_a_repair_that_reads_a_table_again_forgets_the_skips_that_were_used(loaded, cli, kafka):
+    kafka.produce("items", "{bad", partition=0)
+    address = loaded.refusal().split("cdcjoin skip --state DIR ")[1].split()[:3]
+    cli.run("skip", "--state", "state", *address)
+    loaded.run()
+    assert "cdcjoin skip --state DIR" in loaded.command("repair", "--reread", "items", status=1)
+    cli.run("skip", "--state", "state", *address)
+    loaded.command("repair", "--reread", "items")
+    assert loaded.rows() == [(1, "a"), (2, "b"), (3, "c")]
+
+
 def test_skip_passes_a_line_of_a_file(cli):
     cli.write("in.json", '{"id": "x"}\n{"id": 2}\n')
     cli.write("job.sql", "CREATE TABLE t (id INT) "
