@@ -1,15 +1,11 @@
 /* tests/base/values.h: seeded random values, most of them near an edge of their encoding. */
 #pragma once
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stddef.h>
 
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/value.h"
-
-#undef fail /* cmocka has one of its own. */
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 /* Below `limit`. `seed` is the generator's state. */
 size_t random_below(unsigned *seed, size_t limit);

@@ -1,13 +1,8 @@
 /* tests/cdc/harness.h: tables, options and a registry for tests of formats. */
 #pragma once
-#include <setjmp.h>
-#include <stdarg.h>
-
 #include "base/json.h"
 #include "cdc/format.h"
-
-#undef fail
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 /* Reads "id BIGINT KEY, tags ARRAY<STRING>, t STRING METADATA(topic), n INT NOT NULL, h INT HIDDEN". With no KEY,
  * a `source` gets the hidden key of an append-only table. */

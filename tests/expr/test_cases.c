@@ -6,17 +6,13 @@
  *
  * Flink does the same, as tests/e2e/test_corpus.py checks, unless " => Flink: " and its answer follow. */
 #include <glob.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/json.h"
 #include "sql/functions/function.h"
 #include "sql/job.h"
-
-#undef fail
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 #define FOLDER "tests/expr/cases/"
 

@@ -1,14 +1,10 @@
 /* tests/expr/test_expr.c: what the planner and the join rely on, and the limits. */
 #include <pthread.h>
-#include <setjmp.h>
-#include <stdarg.h>
 
 #include "base/key.h"
 #include "base/text.h"
 #include "sql/functions/function.h"
-
-#undef fail
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 #define TYPE(name, ...) ((type){.kind = TYPE_##name, __VA_ARGS__})
 #define ARGS(...) (const expr *[]){__VA_ARGS__}, COUNT_OF(((const expr *[]){__VA_ARGS__}))

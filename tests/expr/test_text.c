@@ -1,8 +1,6 @@
 /* tests/expr/test_text.c: values as text, decimals and the calendar, against the C library and GMP. */
 #include <gmp.h>
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -11,9 +9,7 @@
 #include "base/decimal.h"
 #include "base/row.h"
 #include "base/text.h"
-
-#undef fail
-#include <cmocka.h>
+#include "tests/support/check.h"
 
 #define TYPE(name, ...) ((type){.kind = TYPE_##name, __VA_ARGS__})
 

@@ -1,13 +1,10 @@
 /* tests/kafka/test_witness.c: a witness comes back whole from its 64 bits. */
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 
-#include <cmocka.h>
-
 #include "service/kafka/witness.h"
+#include "tests/support/check.h"
 
 #define DAY_MS INT64_C(86400000)
 
