@@ -65,14 +65,21 @@ static bool is_repeat(const char *facility)
     return false;
 }
 
+/* Warnings that a user can do nothing about: a sink's readers and writers share one set of properties, and the job
+ * itself turns topic creation off. */
+static bool is_needless(const char *line)
+{
+    return strstr(line, "property and will be ignored by this") ||
+           strstr(line, "allow.auto.create.topics=false not supported");
+}
+
 /* On librdkafka's threads. */
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *line)
 {
     const kafka_client *c = handle ? rd_kafka_opaque(handle) : NULL;
     bool about_settings = strcmp(facility, "CONFWARN") == 0;
-    /* Each table has readers as well as writers, with one set of properties, so some are always meant for the other. */
-    bool needless = about_settings && strstr(line, "will be ignored by this");
-    if (!c || needless || (about_settings && c->quiet) || (level < LOG_DEBUG && !about_settings && is_repeat(facility)))
+    if (!c || is_needless(line) || (about_settings && c->quiet) ||
+        (level < LOG_DEBUG && !about_settings && is_repeat(facility)))
         return;
     char *text = must_strdup(line);
     hide_secrets(c, text);

@@ -390,8 +390,9 @@ def test_check_refuses(cli, job, message):
     assert os.listdir(cli.folder) == ["job.sql"]
 
 
-def test_a_sink_of_computed_columns_alone_is_refused(cli):
-    assert "no column that can be written" in run_batch(cli, source() + to_print(columns="(one AS 1)"), status=2).stderr
+def test_a_sink_of_virtual_columns_alone_is_refused(cli):
+    job = source() + to_files(columns="(op STRING METADATA VIRTUAL)")
+    assert "no column that can be written" in run_batch(cli, job, status=2).stderr
 
 
 def test_debezium_records_read_as_plain_json_name_the_right_format(cli):
