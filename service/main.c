@@ -5,8 +5,9 @@
 #include "service/command.h"
 
 /* Read by jemalloc, which frees librdkafka's messages across threads cheaply. Huge pages spare sorted batches their TLB
- * misses, and the background thread hands memory back when the job goes quiet. */
-const char *malloc_conf = "narenas:2,thp:always,background_thread:true,max_background_threads:1,dirty_decay_ms:5000";
+ * misses. Freed memory is kept for the next batch, and handed back in the background when the job goes quiet. */
+const char *malloc_conf = "narenas:2,thp:always,oversize_threshold:0,background_thread:true,max_background_threads:1,"
+                          "dirty_decay_ms:15000";
 
 typedef struct {
     const char *name, *about;
