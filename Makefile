@@ -1,6 +1,7 @@
 # make            build build/cdcjoin          make test       unit, case and command-line tests
 # make run        build and start the demo     make test-e2e   tests on real Kafka, Debezium and Flink
 # make lint       formatting and static checks make bench      benchmarks beside the peers
+# docs/testing.md has the longer runs: make test-faults, make soak and make fuzz.
 VERSION := 0.1.0
 
 # VARIANT=asan or tsan builds with that sanitizer, in a folder of its own.

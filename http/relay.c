@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "http/bell.h"
 
 #define UNSENT_BYTES_MAX (128 * KIB)
@@ -353,7 +354,6 @@ static void take_arrivals(relay *hub)
 
 static void *run_relay(void *context)
 {
-    pthread_setname_np(pthread_self(), "http-relay");
     relay *hub = context;
     while (!atomic_load(&hub->closed)) {
         take_arrivals(hub);
@@ -380,7 +380,7 @@ relay *relay_start(site *s, size_t subscribers_max)
     relay *hub = must_calloc(1, sizeof *hub);
     *hub = (relay){.site = s, .subscribers_max = subscribers_max, .lock = PTHREAD_MUTEX_INITIALIZER};
     bell_init(&hub->bell);
-    CHECK(pthread_create(&hub->thread, NULL, run_relay, hub) == 0);
+    thread_start(&hub->thread, "relay", run_relay, hub);
     return hub;
 }
 

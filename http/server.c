@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "http/bell.h"
 #include "http/relay.h"
 #include "http/routes.h"
@@ -87,7 +88,6 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 /* A socket is closed only after its client has left the list, so the descriptor is still that client's. */
 static void *watch_deadlines(void *context)
 {
-    pthread_setname_np(pthread_self(), "http-watch");
     http_server *server = context;
     while (!atomic_load(&server->site.stopping)) {
         int64_t now_ms = clock_steady_ms();
@@ -331,7 +331,7 @@ http_server *http_server_start(const http_settings *settings, const char *job_na
     shared->relay = relay_start(shared, connections / 4 * 3);
     pthread_mutex_init(&server->lock, NULL);
     bell_init(&server->bell);
-    CHECK(pthread_create(&server->watchman, NULL, watch_deadlines, server) == 0);
+    thread_start(&server->watchman, "deadlines", watch_deadlines, server);
 
     if (!access_rules_load(settings, &server->rules, err) || !start_daemon(server, connections, err)) {
         http_server_stop(server);

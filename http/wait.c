@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/thread.h"
 #include "http/bell.h"
 #include "state/txn.h"
 
@@ -116,7 +117,6 @@ static int64_t review(waiting_room *room, arena *a)
 
 static void *attend(void *context)
 {
-    pthread_setname_np(pthread_self(), "http-wait");
     waiting_room *room = context;
     arena a = {0};
     for (bool last = false; !last;) {
@@ -137,7 +137,7 @@ waiting_room *waiting_room_start(site *s)
     waiting_room *room = must_calloc(1, sizeof *room);
     *room = (waiting_room){.site = s, .lock = PTHREAD_MUTEX_INITIALIZER};
     bell_init(&room->bell);
-    CHECK(pthread_create(&room->thread, NULL, attend, room) == 0);
+    thread_start(&room->thread, "waits", attend, room);
     return room;
 }
 

@@ -1,5 +1,6 @@
 /* http/workers.c: a queue and two threads for each lane. */
 #include "http/workers.h"
+#include "base/thread.h"
 
 #include <stdlib.h>
 
@@ -35,7 +36,6 @@ static request *take(queue *q)
 
 static void *work(void *context)
 {
-    pthread_setname_np(pthread_self(), "http-worker");
     for (request *r; (r = take(context));) {
         errinfo err;
         request_step *step = r->next_step;
@@ -54,7 +54,7 @@ workers *workers_start(void)
     for (queue *q = w->lanes; q < w->lanes + LANE_COUNT; q++) {
         *q = (queue){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
         for (size_t i = 0; i < LANE_THREADS; i++)
-            CHECK(pthread_create(&q->threads[i], NULL, work, q) == 0);
+            thread_start(&q->threads[i], "reads", work, q);
     }
     return w;
 }

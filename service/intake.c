@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "service/feed.h"
 
 #define BATCH_CHANGES_MAX 400000
@@ -39,10 +40,8 @@ intake *intake_start(const assembly *a, inputs *known)
         f->reader = a->readers[i];
         f->report.never_seen = must_calloc(f->reader.table->schema.field_count, sizeof(bool));
     }
-    for (size_t i = 0; i < in->feed_count; i++) {
-        CHECK(pthread_create(&in->feeds[i].thread, NULL, feed_run, &in->feeds[i]) == 0);
-        pthread_setname_np(in->feeds[i].thread, "source");
-    }
+    for (size_t i = 0; i < in->feed_count; i++)
+        thread_start(&in->feeds[i].thread, "source", feed_run, &in->feeds[i]);
     return in;
 }
 

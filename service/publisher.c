@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/thread.h"
 
 #define STEP_BYTES (32 * MIB)
 #define STEP_MS 1000
@@ -149,8 +150,7 @@ publisher *publisher_start(const view_writer *w, state *s)
     p->writer = *w;
     p->state = s;
     pthread_mutex_init(&p->lock, NULL);
-    CHECK(pthread_create(&p->thread, NULL, publish, p) == 0);
-    pthread_setname_np(p->thread, "publisher");
+    thread_start(&p->thread, "publisher", publish, p);
     return p;
 }
 

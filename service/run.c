@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "service/command.h"
 #include "service/found_keys.h"
 #include "service/job_files.h"
@@ -73,7 +74,7 @@ static void watch_start(signal_watch *w)
     sigaddset(&w->signals, SIGINT);
     sigaddset(&w->signals, SIGTERM);
     pthread_mutex_init(&w->lock, NULL);
-    CHECK(pthread_create(&w->thread, NULL, watch_signals, w) == 0);
+    thread_start(&w->thread, "signals", watch_signals, w);
 }
 
 static void watch_set(signal_watch *w, pipeline *running, int status)

@@ -1,0 +1,6 @@
+/* base/thread.h: starting the threads that the service cannot do without. */
+#pragma once
+#include <pthread.h>
+
+/* `name`, of at most 15 bytes, shows in top and in profiles. Ends the process if the system has no thread to give. */
+void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *context);
