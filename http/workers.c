@@ -1,8 +1,9 @@
 /* http/workers.c: a queue and two threads for each lane. */
 #include "http/workers.h"
-#include "base/thread.h"
 
 #include <stdlib.h>
+
+#include "base/thread.h"
 
 #define LANE_THREADS 2
 

@@ -10,7 +10,7 @@
 
 #define SAMPLES 64
 #define NODE_OVERHEAD_BYTES 10
-#define DETOUR_COST 2.0 /* The detour must save more than it seems to: each edit is written twice, and read twice. */
+#define DETOUR_COST 0.7 /* Measured. Below 1, since a scattered page costs more than one of a stretch. */
 #define DRAIN_ENTRIES_MIN 256
 
 /* LMDB's own order, without a call to memcmp for each short key. */
