@@ -55,7 +55,7 @@ workers *workers_start(void)
     for (queue *q = w->lanes; q < w->lanes + LANE_COUNT; q++) {
         *q = (queue){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
         for (size_t i = 0; i < LANE_THREADS; i++)
-            thread_start(&q->threads[i], "reads", work, q);
+            thread_start(&q->threads[i], "http-worker", work, q);
     }
     return w;
 }
