@@ -168,7 +168,7 @@ static uint64_t read_block_count(avro_input *in)
 }
 
 /* Passes over a value, and writes it to `json` unless that is NULL. */
-static void walk(avro_input *in, const avro_type *t, buf *json, int depth)
+static __attribute__((noinline)) void walk(avro_input *in, const avro_type *t, buf *json, int depth)
 {
     if (in->values_left-- == 0 || depth >= JSON_DEPTH_MAX || (json && json->len > RECORD_BYTES_MAX)) {
         reject(in, depth >= JSON_DEPTH_MAX ? "it nests deeper than 128 levels" : "it holds far more values than bytes");
@@ -193,7 +193,7 @@ static void walk(avro_input *in, const avro_type *t, buf *json, int depth)
         buf_add_char(json, t->kind == AVRO_ARRAY ? ']' : '}');
 }
 
-static datum read_as_json(avro_input *in, const avro_type *t)
+static __attribute__((noinline)) datum read_as_json(avro_input *in, const avro_type *t)
 {
     in->json->len = 0;
     walk(in, t, in->json, 0);
