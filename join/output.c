@@ -113,12 +113,22 @@ static uint32_t stream_number(const view_plan *v)
     return number;
 }
 
+/* Where rows are only ever appended, 'key.fields' merely places them, and may repeat. A topic's PRIMARY KEY may not:
+ * its readers keep one row a key. */
+static bool replaces_by_key(const view *v)
+{
+    if (v->stream || !v->sink)
+        return !v->stream && !v->inserts_only;
+    const schema *declared = &v->sink->schema;
+    bool has_primary_key = declared->key_count > 0 && !declared->fields[declared->key[0]].hidden;
+    return !v->inserts_only || v->sink->changelog ||
+           (goes_to_kafka(v) && has_primary_key && !plan_option(v->sink, "key.fields"));
+}
+
 bool plan_output(plan *whole, view_plan *v, errinfo *err)
 {
     const view *definition = v->view;
-    /* Where rows are only ever appended, the sink's key merely places them, and may repeat. */
-    bool by_key =
-        !definition->stream && (!definition->inserts_only || (definition->sink && definition->sink->changelog));
+    bool by_key = replaces_by_key(definition);
     v->checked = by_key && definition->checked_key_count > 0;
     v->destination = find_destination(definition, &whole->arena);
     v->shape = describe_shape(v, &whole->arena);

@@ -77,7 +77,7 @@ bool kafka_output_open(kafka_output *out, const view_plan *planned, errinfo *err
     if (!kafka_topic_name_is_valid(out->topic))
         return fail_at(err, options_take(o, "", "topic")->value_at, KAFKA_TOPIC_RULE " A sink has one topic.",
                        "this is not a topic's name");
-    out->compacted = !v->stream;
+    out->compacted = !v->stream && (planned->checked || !v->checked_key_count); /* Never where a key may repeat. */
     out->limit_bytes = KAFKA_DEFAULT_MESSAGE_BYTES;
     out->keyed = planned->sink_schema;
     if (v->stream && !declares_key(v->sink))

@@ -55,6 +55,16 @@ def test_changes_are_published_once_across_restarts(cli, kafka):
     assert len(kafka.consume("copy")) == 6  # Four inserts, a delete and its tombstone.
 
 
+def test_a_batch_job_checks_a_primary_key_and_lets_key_fields_repeat(cli, kafka):
+    kafka.upsert("users", {"id": 1, "name": "same"}, {"id": 2, "name": "same"})
+    source = BATCH + table(kafka, "users", {"scan.bounded.mode": "latest-offset"})
+    keyed = table(kafka, "copy", {"format": "json", "topic": "keyed"}, KEYED.replace("(id)", "(name)"))
+    assert "another row has its sink key" in cli.run("run", cli.write("a.sql", source + keyed + COPY), status=1).stderr
+    placed = table(kafka, "copy", {"format": "json", "key.fields": "name"}, "id BIGINT, name STRING")
+    cli.run("run", cli.write("b.sql", source + placed + COPY))
+    assert ids(row for _, row in kafka.consume_json("copy")) == [1, 2]
+
+
 def test_keys_go_to_the_partitions_that_java_picks(cli, kafka):
     kafka.upsert("users", *users(*range(40)))
     cli.start(copy_job(kafka))
