@@ -136,24 +136,22 @@ static bool from_bits(const converter *c, const datum *d, const wire_type *wire,
     return from_unscaled(&(datum){.kind = DATUM_BYTES, .text = {reversed, bits.len + 1}}, 0, t, a, out, err);
 }
 
-static bool all_within(slice text, char first, char last)
+static bool any_within(slice text, char first, char last)
 {
     for (size_t i = 0; i < text.len; i++)
-        if (text.ptr[i] < first || text.ptr[i] > last)
-            return false;
-    return true;
+        if (text.ptr[i] >= first && text.ptr[i] <= last)
+            return true;
+    return false;
 }
 
-/* Any four letters are base64, and one in twenty of the amounts that take three bytes reads like a word. So what the
- * column has held decides. Before it has held anything, an integer gets less benefit of the doubt than a DECIMAL,
- * which Debezium writes in base64 by default. */
-static bool is_likelier_text(slice text, const type *t, shown_spelling shown)
+/* Any four letters or digits are base64, and many amounts read like a word or a code: FREE, Many, ab12. So such text is
+ * a number only in a column that has held what nobody would type: padding, capitals amid small letters, or //. */
+static bool could_be_typed(slice text, shown_spelling shown)
 {
-    if (shown != SHOWN_NOTHING)
-        return shown == SHOWN_NUMBER && text.ptr[text.len - 1] != '=';
-    bool capitalised = type_is_integer(t) && text.ptr[0] >= 'A' && text.ptr[0] <= 'Z';
-    return all_within(slice_from(text, capitalised), 'a', 'z') ||
-           (text.len == 4 && memmem("NULL Null NONE None TRUE True", 29, text.ptr, text.len));
+    if (shown == SHOWN_BASE64 || text.ptr[text.len - 1] == '=')
+        return false;
+    bool mixes_case = any_within(text, 'a', 'z') && any_within(slice_from(text, 1), 'A', 'Z');
+    return shown == SHOWN_NUMBER || !(mixes_case || memmem(text.ptr, text.len, "//", 2));
 }
 
 /* With no schema, the declared scale is the only one there is. */
@@ -171,13 +169,14 @@ static bool from_untyped_string(const converter *c, const datum *d, const type *
                                  c->prefix),
                     "\"%.*s\" could be a plain number or a base64 decimal, and the record has no schema",
                     SLICE_ARG(text));
-    if (c->decimals == DECIMALS_UNKNOWN && base64 && is_likelier_text(text, t, *c->shown))
+    if (c->decimals == DECIMALS_UNKNOWN && base64 && could_be_typed(text, *c->shown))
         return fail(err, ERR_INPUT,
                     arena_printf(a,
                                  "Declare the column as STRING, or if it does hold base64 decimals, set "
                                  "'%sdecimal-encoding' = 'base64'.",
                                  c->prefix),
-                    "\"%.*s\" looks like a word, not a number", (int)SMALLER(text.len, 60), text.ptr);
+                    "\"%.*s\" could be a word or a base64 decimal, and the record has no schema",
+                    (int)SMALLER(text.len, 60), text.ptr);
     if (c->decimals == DECIMALS_UNKNOWN && (base64 || plain))
         *c->shown = base64 ? SHOWN_BASE64 : SHOWN_NUMBER;
     if (c->decimals != DECIMALS_STRING && base64) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "base/row.h"
 #include "cdc/decoder.h"
 
 #define MARK_SLOTS 7 /* The most that a selection gets beside its columns. */
@@ -176,6 +177,22 @@ void decoder_use_path(decoder *d, const size_t *columns, size_t count)
             c->in[IMAGE_AFTER]->column = NULL;
         c->kind = COLUMN_PATH;
         c->path_index = i;
+    }
+}
+
+void decoder_write_spellings(const decoder *d, buf *out)
+{
+    for (const source_column *c = d->columns; c < d->columns + d->table->field_count; c++)
+        if (c->shown == SHOWN_BASE64)
+            row_add_bytes(out, slice_of(c->field->name));
+}
+
+void decoder_recall_spellings(decoder *d, slice spellings)
+{
+    for (bool valid = row_is_valid(spellings); valid && spellings.len > 0;) {
+        source_column *c = find_column(d, row_next_optional(&spellings));
+        if (c)
+            c->shown = SHOWN_BASE64;
     }
 }
 

@@ -67,6 +67,11 @@ typedef struct {
 } decoder_counts;
 decoder_counts decoder_read_counts(const decoder *d);
 
+/* What the records so far have settled about values that could be read in two ways, for a decoder that goes on from
+ * here: the names of the columns that hold base64 decimals, as an encoded row. */
+void decoder_write_spellings(const decoder *d, buf *out);
+void decoder_recall_spellings(decoder *d, slice spellings);
+
 /* Whether records have come and none of them had this column. */
 bool decoder_never_saw(const decoder *d, size_t column);
 

@@ -9,7 +9,8 @@ typedef struct {
     const char *dead_letter_topic;
     source *source;
     decoder *decoder;
-    const skip_list *skips; /* Set once there is a state. */
+    state *state; /* This and the next are set once there is one. */
+    const skip_list *skips;
 } table_reader;
 
 typedef struct {

@@ -74,6 +74,7 @@ static void hand_over(feed *f, bool *flag)
 {
     intake *in = f->intake;
     batch *b = &in->filling;
+    feed_save_spellings(f);
     pthread_mutex_lock(&in->lock);
     while (f->changes.len && intake_is_full(in) && !in->closed)
         pthread_cond_wait(&in->room, &in->lock);
@@ -312,6 +313,7 @@ void *feed_run(void *self)
     pthread_mutex_unlock(&in->lock);
 
     errinfo err;
+    feed_recall_spellings(f);
     if (!in->closed && !f->reader.source->run(f->reader.source, f, &err) && !f->failed) {
         f->error = err;
         f->failed = true;
@@ -333,5 +335,6 @@ void feed_free(feed *f)
     free(f->report.waiting_for);
     buf_free(&f->changes);
     buf_free(&f->places);
+    buf_free(&f->spellings);
     arena_free(&f->arena);
 }

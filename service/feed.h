@@ -32,6 +32,7 @@ struct feed {
     arena arena;
     buf places; /* The reading_place of each origin. */
     uint64_t records, bytes, excused, dead_letters;
+    buf spellings; /* As last noted. */
     bool failed, ends_moved, skip_logged;
 };
 
@@ -62,6 +63,10 @@ const table_reader *feeds_find_failed(const intake *in, const errinfo *failure);
 
 /* Any thread. Adds the records that were set aside to the tables that intake_read_status has listed. */
 void feeds_count_set_aside(intake *in, table_status *tables);
+
+/* Before the first record, and before records are handed over: see decoder_write_spellings. */
+void feed_recall_spellings(feed *f);
+void feed_save_spellings(feed *f);
 
 void *feed_run(void *self);
 void feed_free(feed *f);

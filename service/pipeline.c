@@ -68,8 +68,10 @@ pipeline *pipeline_open(assembly *a, state *s, const job_edit *edit, errinfo *er
                     .publishers = must_calloc(a->writer_count, sizeof(publisher *)),
                     .tallies = must_calloc(a->job->view_count, sizeof(view_tally))};
     pthread_mutex_init(&p->lock, NULL);
-    for (size_t i = 0; i < a->reader_count; i++)
+    for (size_t i = 0; i < a->reader_count; i++) {
+        a->readers[i].state = s;
         a->readers[i].skips = &p->skips;
+    }
     return p;
 }
 

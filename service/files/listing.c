@@ -3,11 +3,13 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <errno.h>
+#include <fcntl.h>
 #include <fts.h>
 #include <pcre2.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 struct path_pattern {
     pcre2_code *code;
@@ -90,6 +92,15 @@ static listed_file describe(const FTSENT *e, arena *a)
     const struct stat *s = e->fts_statp;
     return (listed_file){arena_text(a, slice_of(e->fts_path)),
                          {s->st_size, s->st_ctim.tv_sec * 1000000000 + s->st_ctim.tv_nsec, s->st_ino}};
+}
+
+uint64_t listing_identify(const char *path, uint64_t inode)
+{
+    struct statx s;
+    if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &s) != 0 || (inode != ANY_INODE && s.stx_ino != inode))
+        return NO_IDENTITY;
+    uint64_t birth_ns = s.stx_mask & STATX_BTIME ? (uint64_t)s.stx_btime.tv_sec * 1000000000 + s.stx_btime.tv_nsec : 0;
+    return XXH3_64bits_withSeed(&s.stx_ino, sizeof s.stx_ino, birth_ns) | 1;
 }
 
 bool listing_read(const char *root, const path_pattern *pattern, arena *a, listed_file **files, size_t *count,

@@ -13,6 +13,13 @@ typedef struct {
     file_stamp stamp;
 } listed_file;
 
+#define NO_IDENTITY 0
+#define ANY_INODE 0
+
+/* A number that a file keeps through renames and appends: a hash of its inode and, since inodes are soon used again,
+ * its time of birth. NO_IDENTITY if the path does not lead to that inode. */
+uint64_t listing_identify(const char *path, uint64_t inode);
+
 typedef struct path_pattern path_pattern;
 
 /* A regular expression that a file's whole absolute path must match. NULL on failure. */

@@ -234,12 +234,8 @@ static bool stays_quiet(const reader *r)
            now.st_size == r->limit;
 }
 
-static bool feed_open_file(reader *r, file_position *at, bool *stopped, errinfo *err)
+static bool feed_open_file(reader *r, int64_t written_ms, file_position *at, bool *stopped, errinfo *err)
 {
-    struct stat info;
-    if (fstat(r->fd, &info) != 0)
-        return fail_file(err, "read", r->request->path);
-    r->limit = info.st_size;
     if (!check_same_file(r, at, err))
         return false;
     if (at->offset == r->limit)
@@ -248,9 +244,10 @@ static bool feed_open_file(reader *r, file_position *at, bool *stopped, errinfo 
     posix_fadvise(r->fd, at->offset, 0, POSIX_FADV_SEQUENTIAL);
 
     record blank = {.topic = r->request->path,
+                    .partition = at->generation,
                     .origin = at->origin,
                     .path_row = r->request->path_row,
-                    .timestamp_ms = modified_ms(&info)};
+                    .timestamp_ms = written_ms};
     if (!check_is_text(r, err) || (at->offset > 0 && !recall_header(r, blank, err)))
         return false;
     seek(r, at->offset);
@@ -264,17 +261,35 @@ static bool feed_open_file(reader *r, file_position *at, bool *stopped, errinfo 
 
 bool reader_feed(feed *f, const file_request *request, file_position *at, buf *window, bool *stopped, errinfo *err)
 {
+    struct stat info;
     int fd = open(request->path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT && request->may_vanish) {
-        feed_set_end(f, at->origin, at->offset);
-        return true;
+    bool ok = fd >= 0 && fstat(fd, &info) == 0;
+    if (request->may_vanish && (ok ? info.st_ino != request->inode : errno == ENOENT)) {
+        feed_set_end(f, at->origin, at->offset); /* The next look at the folder will show what became of it. */
+        ok = true;
+    } else if (ok) {
+        reader r = {f, feed_decoder(f), request, fd, window, .limit = info.st_size, request->tail == TAIL_TAKE};
+        ok = feed_open_file(&r, modified_ms(&info), at, stopped, err);
+    } else {
+        file_error(err, "read", request->path);
     }
-    if (fd < 0)
-        return fail_file(err, "read", request->path);
-    reader r = {f, feed_decoder(f), request, fd, window, .takes_tail = request->tail == TAIL_TAKE};
-    bool ok = feed_open_file(&r, at, stopped, err);
-    close(fd);
+    if (fd >= 0)
+        close(fd);
     return ok;
+}
+
+bool reader_holds(const char *path, const file_position *at)
+{
+    buf window = {0};
+    errinfo ignored;
+    reader r = {.request = &(file_request){.path = path}, .fd = open(path, O_RDONLY | O_CLOEXEC), .window = &window};
+    if (r.fd < 0)
+        return false;
+    r.limit = lseek(r.fd, 0, SEEK_END);
+    bool holds = check_same_file(&r, at, &ignored);
+    close(r.fd);
+    buf_free(&window);
+    return holds;
 }
 
 /* Lines are counted only when one must be named: the first from `offset` on that is not blank. False if the file no

@@ -2,20 +2,10 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "service/files/listing.h"
-#include "service/files/partitioning.h"
-#include "service/files/reader.h"
 #include "service/files/settings.h"
+#include "service/files/tracking.h"
 
 #define MONITOR_MS_MIN 10
-
-typedef struct {
-    file_position position;
-    file_stamp stamp; /* As it was listed when it was last read. */
-    bool registered;
-    bool seen;   /* This process has read it to its end. */
-    bool warned; /* Of its last line. */
-} followed_file;
 
 typedef struct {
     source base;
@@ -24,41 +14,22 @@ typedef struct {
     partitioning partitions;
     path_pattern *pattern;
     arena arena, scan; /* The second lasts for one look at the folder. */
-    buf files;         /* A followed_file for each origin. */
+    tracking *files;
     buf window, path_row;
     bool stopped;
 } file_source;
 
-static followed_file *follow(file_source *s, feed *f, const char *path)
-{
-    input committed;
-    uint32_t origin = feed_register(f, path, 0, &committed);
-    while (BUF_COUNT(&s->files, followed_file) <= origin)
-        BUF_PUSH(&s->files, followed_file) = (followed_file){0};
-    followed_file *file = &BUF_ITEMS(&s->files, followed_file)[origin];
-    if (!file->registered)
-        file->position = (file_position){origin, LARGER(committed.next_offset, 0), committed.witness};
-    file->registered = true;
-    return file;
-}
-
-static bool is_unchanged(const followed_file *file, const file_stamp *now)
-{
-    return file->seen && file->stamp.size == now->size && file->stamp.changed_ns == now->changed_ns &&
-           file->stamp.inode == now->inode;
-}
-
 /* A file that is seen to grow may stop in the middle of a line for any length of time. */
-static tail_rule choose_tail(const file_source *s, const followed_file *file)
+static tail_rule choose_tail(const file_source *s, const tracked_file *file)
 {
     if (s->base.bounded)
         return TAIL_TAKE;
     return file->seen && file->stamp.size > 0 ? TAIL_LEAVE : TAIL_TAKE_IF_QUIET;
 }
 
-static bool read_file(file_source *s, feed *f, const listed_file *listed, followed_file *file, errinfo *err)
+static bool read_file(file_source *s, feed *f, const listed_file *listed, tracked_file *file, errinfo *err)
 {
-    if (is_unchanged(file, &listed->stamp)) {
+    if (tracked_is_unchanged(file, &listed->stamp)) {
         if (file->position.offset < listed->stamp.size && !file->warned) {
             log_warn("the last line of \"%s\" waits for its line end", listed->path);
             file->warned = true;
@@ -68,7 +39,8 @@ static bool read_file(file_source *s, feed *f, const listed_file *listed, follow
     s->path_row.len = 0;
     if (!partitioning_read(&s->partitions, listed->path, &s->path_row, err))
         return fail_within(err, "file %s", listed->path);
-    file_request request = {listed->path, buf_slice(&s->path_row), choose_tail(s, file), !s->base.bounded};
+    file_request request = {listed->path, listed->stamp.inode, buf_slice(&s->path_row), choose_tail(s, file),
+                            !s->base.bounded};
     file->seen = true;
     file->stamp = listed->stamp;
     return reader_feed(f, &request, &file->position, &s->window, &s->stopped, err);
@@ -86,16 +58,24 @@ static bool scan(file_source *s, feed *f, errinfo *err)
         feed_warn(f, arena_printf(&s->scan, "table %s has no files to read in \"%s\"", s->table->schema.name,
                                   s->settings.path));
 
+    tracked_file **files = ARENA_NEW(&s->scan, tracked_file *, count);
+    bool *renamed = ARENA_NEW(&s->scan, bool, count);
+    if (!tracking_match(s->files, listed, count, files, renamed, err))
+        return false;
     /* All the sizes come first, so that progress has its total. */
-    uint32_t *origins = ARENA_NEW(&s->scan, uint32_t, count);
     for (size_t i = 0; i < count; i++) {
-        const followed_file *file = follow(s, f, listed[i].path);
-        origins[i] = file->position.origin;
-        if (!is_unchanged(file, &listed[i].stamp))
-            feed_set_end(f, origins[i], listed[i].stamp.size);
+        if (!files[i] && s->base.bounded)
+            return fail(err, ERR_FATAL, "Start again, or set 'source.monitor-interval' for a folder that changes.",
+                        "\"%s\" was moved or deleted before it could be read", listed[i].path);
+        if (files[i] && !tracked_is_unchanged(files[i], &listed[i].stamp))
+            feed_set_end(f, files[i]->position.origin, listed[i].stamp.size);
     }
+    /* The last lines of a rotated log are older than those of the file that took its name. */
     for (size_t i = 0; i < count && !s->stopped; i++)
-        if (!read_file(s, f, &listed[i], &BUF_ITEMS(&s->files, followed_file)[origins[i]], err))
+        if (renamed[i] && !read_file(s, f, &listed[i], files[i], err))
+            return false;
+    for (size_t i = 0; i < count && !s->stopped; i++)
+        if (files[i] && !renamed[i] && !read_file(s, f, &listed[i], files[i], err))
             return false;
     return true;
 }
@@ -114,6 +94,8 @@ static bool run_source(source *self, feed *f, errinfo *err)
 {
     file_source *s = (file_source *)self;
     bool caught_up = false;
+    if (!(s->files = tracking_open(f, &s->partitions, err)))
+        return false;
     if (s->partitions.count > 0)
         decoder_use_path(feed_decoder(f), s->partitions.columns, s->partitions.count);
     do {
@@ -144,7 +126,7 @@ static void free_source(source *self)
 {
     file_source *s = (file_source *)self;
     path_pattern_free(s->pattern);
-    buf_free(&s->files);
+    tracking_close(s->files);
     buf_free(&s->window);
     buf_free(&s->path_row);
     arena_free(&s->scan);

@@ -160,6 +160,69 @@ def test_a_file_that_changed_behind_the_offset_is_refused(cli, text, message):
     assert message in service.log and service.output == ""
 
 
+def test_a_renamed_file_is_not_read_again(cli):
+    cli.write("in/a", "name,id\na,1\n")
+    outputs = []
+    for old, new, line in [("a", "a", ""), ("a", "b", ""), ("b", "c", "b,2\n"), ("c", "a", "c,3\n"), ("a", "a", "")]:
+        append((cli.folder / "in" / old).rename(cli.folder / "in" / new), line)
+        service = cli.start(source() + to_print())
+        service.stop()
+        outputs.append(service.output)
+    assert outputs == ["+I[1, a]\n", "", "+I[2, b]\n", "+I[3, c]\n", ""]
+
+
+def test_a_rotated_log_is_finished_before_the_file_that_took_its_name(cli):
+    job = source(CHANGELOG, KEYED) + "CREATE VIEW latest AS SELECT * FROM source;"
+    log = cli.write("in/log", [change("c", {"id": 1, "name": "first"})])
+    for turn in range(3):
+        cli.start(job).stop()
+        append(log, json_lines([change("c", {"id": 1, "name": "old"}), change("c", {"id": 2, "name": str(turn)})]))
+        if turn:
+            log.with_name("log.1").replace(log.with_name("log.2"))
+        log.rename(log.with_name("log.1"))
+        cli.write("in/log", [change("u", {"id": 1, "name": "new"})])
+        service = cli.start(job)
+        assert service.rows("latest") == [{"id": 1, "name": "new"}, {"id": 2, "name": str(turn)}]
+        service.stop()
+
+
+def test_monitoring_follows_renames_and_tells_them_from_new_files(cli):
+    cli.write("in/0", "")
+    service, expected = cli.start(source(MONITORED) + to_print()), ""
+    for turn in range(3):
+        path = cli.write("in/next.tmp", "1,a\n")  # The same bytes each time, and often the same inode.
+        expected += "+I[1, a]\n"
+        wait_for_equal(lambda: service.output, expected)
+        append(path.rename(path.with_name(f"{turn}.csv")), "2,b\n")
+        expected += "+I[2, b]\n"
+        wait_for_equal(lambda: service.output, expected)
+        path.with_name(f"{turn}.csv").unlink()
+    service.stop()
+    assert service.output == expected
+
+
+def test_files_that_were_copied_with_their_state_are_known_by_path(cli):
+    cli.write("in/a", "1,a\n")
+    cli.start(source() + to_print()).stop()
+    (cli.folder / "in/a").rename(cli.folder / "in/b")
+    cli.start("job.sql").stop()
+    shutil.copytree((cli.folder / "in").rename(cli.folder / "old"), cli.folder / "in")
+    append(cli.folder / "in/b", "2,b\n")
+    service = cli.start("job.sql")
+    service.stop()
+    assert service.output == "+I[2, b]\n"
+
+
+def test_a_column_that_held_base64_decimals_still_does_after_a_restart(cli):
+    columns = "(id INT, price DECIMAL(10, 2), PRIMARY KEY (id) NOT ENFORCED)"
+    job = source(CHANGELOG, columns) + to_print(columns=columns)
+    path = cli.write("in", [change("c", {"id": 1, "price": "BNI="})])
+    cli.start(job).stop()
+    append(path, json_lines([change("c", {"id": 2, "price": "Many"})]))
+    service = cli.start(job)
+    wait_for_equal(lambda: service.output, "+I[2, 32547.70]\n")
+
+
 def test_a_bad_line_can_be_corrected_in_place(cli):
     cli.write("in", "1,a\n2,b\nthree,c\n4,d\n")
     first = cli.start(source() + to_print(), ready=False)

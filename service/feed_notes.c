@@ -1,0 +1,50 @@
+/* service/feed_notes.c: what a table's reading must remember across restarts, beside its offsets. Its thread only. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "base/log.h"
+#include "service/feed.h"
+
+#define NOTE_NAME_BYTES 64
+#define SPELLINGS "spellings"
+
+static const char *note_name(const feed *f, const char *kind, char room[NOTE_NAME_BYTES])
+{
+    const char *table_name = f->reader.table->schema.name;
+    snprintf(room, NOTE_NAME_BYTES, "%s-%016" PRIx64, kind, (uint64_t)XXH3_64bits(table_name, strlen(table_name)));
+    return room;
+}
+
+bool feed_read_note(feed *f, const char *kind, buf *out, errinfo *err)
+{
+    return state_note_read(f->reader.state, note_name(f, kind, (char[NOTE_NAME_BYTES]){0}), out, err);
+}
+
+bool feed_write_note(feed *f, const char *kind, slice contents, errinfo *err)
+{
+    return state_note_write(f->reader.state, note_name(f, kind, (char[NOTE_NAME_BYTES]){0}), contents, err);
+}
+
+/* Without this note no value is misread; at worst the job stops at one and asks. So a failure is only logged. */
+void feed_recall_spellings(feed *f)
+{
+    errinfo err;
+    if (!feed_read_note(f, SPELLINGS, &f->spellings, &err))
+        log_warn("%s", err.cause);
+    else if (f->reader.decoder)
+        decoder_recall_spellings(f->reader.decoder, buf_slice(&f->spellings));
+}
+
+void feed_save_spellings(feed *f)
+{
+    buf now = {0};
+    errinfo err;
+    if (f->reader.decoder)
+        decoder_write_spellings(f->reader.decoder, &now);
+    if (!slice_equal(buf_slice(&now), buf_slice(&f->spellings)) &&
+        !feed_write_note(f, SPELLINGS, buf_slice(&now), &err))
+        log_warn("%s", err.cause);
+    buf_free(&f->spellings);
+    f->spellings = now;
+}
