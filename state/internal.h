@@ -3,17 +3,40 @@
 #include <lmdb.h>
 #include <pthread.h>
 
+#include "state/memtable.h"
 #include "state/tree.h"
 
 #define TREES_MAX 500
+#define TREE_HANDLES_MAX (2 * TREES_MAX) /* Room for those of an earlier job too, until they are dropped. */
 #define SPARE_READERS_MAX 16
+#define LIVE_GENERATIONS 2
 
 /* The large tree, and in front of it the small one of recent changes, where an empty value is a deletion. */
 struct tree {
-    const char *name;
+    const char *name; /* Empty once it is dropped. */
+    size_t number;
+    bool opened; /* By the job, and not only by the journal. */
     MDB_dbi main, recent;
     buf drained_to; /* The key at which the next move from `recent` to `main` starts. */
 };
+
+/* See journal.c. */
+typedef struct {
+    uint64_t number;
+    MDB_dbi records;
+    memtable *edits; /* NULL while there are none. */
+} generation;
+
+typedef struct {
+    uint64_t first, last; /* The live generations. */
+} journal_span;
+
+/* How far the older generation is stored in the trees. */
+typedef struct {
+    size_t tree;
+    const memo *next; /* NULL at the tree's start. */
+    size_t owed_bytes;
+} store_point;
 
 struct state {
     arena arena;
@@ -24,9 +47,13 @@ struct state {
     int pin_fd; /* The directory itself, which a backup holds a shared lock on. */
     MDB_env *env;
     MDB_dbi facts, inputs;
-    tree trees[TREES_MAX];
-    size_t tree_count;
+    tree trees[TREE_HANDLES_MAX];
+    size_t tree_count, opened_count;
     outbox *outbox;
+    store_point stored;
+
+    pthread_mutex_t generations_lock; /* Also held while a snapshot begins, so that it finds those that it names. */
+    generation generations[LIVE_GENERATIONS];
 
     pthread_mutex_t readers_lock; /* For these, and held while `env` is replaced. */
     size_t reader_count, spare_count;
@@ -37,6 +64,8 @@ struct snapshot {
     state *state;
     MDB_txn *mdb;
     commit_head head;
+    journal_span journal;
+    memtable *memtables[LIVE_GENERATIONS]; /* The newer first; NULL where there is none. */
     bool writable;
     int failure; /* The first LMDB error. */
     cursor *cursors;
@@ -44,6 +73,10 @@ struct snapshot {
 
 struct txn {
     snapshot reader;
+    bool direct; /* It has ended the journal, and writes to the trees. */
+    size_t journaled_bytes;
+    buf revised; /* The memo of each journaled edit. */
+    store_point stored;
 };
 
 static inline MDB_val to_mdb(slice s)
@@ -56,6 +89,11 @@ static inline slice from_mdb(MDB_val v)
     return (slice){v.mv_data, v.mv_size};
 }
 
+static inline slice deletion_as_absent(slice contents)
+{
+    return contents.len ? contents : NO_SLICE;
+}
+
 /* Whether an LMDB call succeeded. Remembers any error other than MDB_NOTFOUND. */
 static inline bool succeeded(snapshot *snap, int code)
 {
@@ -65,8 +103,22 @@ static inline bool succeeded(snapshot *snap, int code)
 }
 
 void state_error(const state *s, int code, errinfo *err);
+tree *tree_find(txn *t, slice name); /* Makes it if it is missing. */
 void trees_reopen(txn *t);
 void cursors_close(snapshot *snap);
+
+/* The edits may be one stretch of a batch of `batch_count`. */
+void levels_write(txn *t, const tree *tr, const tree_edit *edits, size_t count, size_t batch_count);
+void levels_put(txn *t, const tree *tr, slice key, slice contents);
+
+void journal_recover(txn *t);
+void journal_attach(snapshot *snap);
+void journal_detach(snapshot *snap);
+bool journal_takes(txn *t, const tree_edit *edits, size_t count); /* If not, it has ended. */
+void journal_write(txn *t, const tree *tr, const tree_edit *edits, size_t count);
+void journal_end(txn *t);                    /* Stores all that it holds; the rest of this commit goes to the trees. */
+void journal_prepare(txn *t);                /* Before each commit, */
+void journal_finish(txn *t, bool committed); /* and after it or an abort. */
 
 MUST_USE bool damage_check_presence(state *s, errinfo *err); /* Before the database is opened, */
 void damage_watch(state *s);                                 /* and after. */

@@ -1,7 +1,7 @@
 /* state/state.c: the state directory.
  *
  *   lock                 held with flock while a process uses the directory
- *   data.mdb, lock.mdb   LMDB: "facts", "inputs", and two databases for each tree
+ *   data.mdb, lock.mdb   LMDB: "facts", "inputs", the journal's two, and two databases for each tree
  *   outbox/              segments of changes
  *   NAME.note            what a sink remembers */
 #include <errno.h>
@@ -83,7 +83,7 @@ static int open_environment(state *s, size_t map_bytes)
     if (code != 0)
         return code;
     mdb_env_set_mapsize(s->env, map_bytes);
-    mdb_env_set_maxdbs(s->env, 4 * TREES_MAX); /* Room for those of an earlier job too, until they are dropped. */
+    mdb_env_set_maxdbs(s->env, 2 * TREE_HANDLES_MAX + 2 + LIVE_GENERATIONS);
     mdb_env_set_maxreaders(s->env, READERS_MAX);
     code =
         mdb_env_open(s->env, s->dir, MDB_NOTLS | (s->scratch ? MDB_NOSYNC : 0) | (s->read_only ? MDB_RDONLY : 0), 0600);
@@ -155,10 +155,15 @@ static bool open_catalog(state *s, errinfo *err)
     MDB_txn *mdb = NULL;
     unsigned create = s->read_only ? 0 : MDB_CREATE;
     int code = mdb_txn_begin(s->env, NULL, s->read_only ? MDB_RDONLY : 0, &mdb);
-    if (code == 0)
-        code = mdb_dbi_open(mdb, "facts", create, &s->facts);
-    if (code == 0)
-        code = mdb_dbi_open(mdb, "inputs", create, &s->inputs);
+    const struct {
+        const char *name;
+        MDB_dbi *handle;
+    } databases[] = {{"facts", &s->facts},
+                     {"inputs", &s->inputs},
+                     {"journal 0", &s->generations[0].records},
+                     {"journal 1", &s->generations[1].records}};
+    for (size_t i = 0; code == 0 && i < COUNT_OF(databases); i++)
+        code = mdb_dbi_open(mdb, databases[i].name, create, databases[i].handle);
     if (code == 0)
         code = mdb_txn_commit(mdb);
     else
@@ -178,10 +183,12 @@ static bool recover(state *s, errinfo *err)
     if (identify(s, txn_reader(t), err))
         s->outbox = outbox_open(arena_printf(&s->arena, "%s/outbox", s->dir), !s->scratch,
                                 snapshot_head(txn_reader(t))->outbox, err);
-    if (s->outbox)
-        return state_commit(t, err);
-    state_abort(t);
-    return false;
+    if (!s->outbox) {
+        state_abort(t);
+        return false;
+    }
+    journal_recover(t);
+    return state_commit(t, err);
 }
 
 static bool look(state *s, errinfo *err)
@@ -200,6 +207,7 @@ state *state_open(const char *dir, state_mode mode, errinfo *err)
     s->read_only = mode == STATE_READ_ONLY;
     s->lock_fd = s->pin_fd = -1;
     pthread_mutex_init(&s->readers_lock, NULL);
+    pthread_mutex_init(&s->generations_lock, NULL);
     if (find_directory(s, mode, err) && (s->read_only || lock_directory(s, err)) && damage_check_presence(s, err) &&
         create_database(s, err) && open_database(s, err) && open_catalog(s, err) &&
         (s->read_only ? look(s, err) : recover(s, err)))
@@ -241,6 +249,9 @@ void state_close(state *s)
     outbox_close(s->outbox);
     close_database(s);
     pthread_mutex_destroy(&s->readers_lock);
+    pthread_mutex_destroy(&s->generations_lock);
+    for (size_t i = 0; i < LIVE_GENERATIONS; i++)
+        memtable_release(s->generations[i].edits);
     for (size_t i = 0; i < s->tree_count; i++)
         buf_free(&s->trees[i].drained_to);
     if (s->scratch)

@@ -19,7 +19,7 @@ typedef struct {
     slice old;   /* What the last commit has under the key; for the caller's own use. */
 } tree_edit;
 
-/* The keys must ascend. */
+/* The keys must ascend. No write may be given bytes that were read through txn_reader, which it could move. */
 void tree_write(txn *t, const tree *tr, const tree_edit *edits, size_t count);
 
 /* Single writes, for what is rare or already in key order. An absent value deletes. */

@@ -1,7 +1,8 @@
 /* state/txn.c: snapshots, the write transaction, and the small records that each commit keeps.
  *
  * "facts" maps a name to bytes; a counter is a row of one integer, and the fact "head" is the row (version, outbox
- * position, outbox hash, loaded). "inputs" maps the key of an origin to the row of its `input`. */
+ * position, outbox hash, loaded, first and last live generation). "inputs" maps the key of an origin to the row of its
+ * `input`. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -20,20 +21,31 @@ static void add_ints(buf *row, const int64_t *numbers, size_t count)
         row_add_int(row, numbers[i]);
 }
 
-static bool begin(state *s, unsigned flags, snapshot *snap, errinfo *err)
+static void read_head(snapshot *snap)
 {
-    snap->state = s;
-    snap->writable = !(flags & MDB_RDONLY);
-    if (!s->env)
-        snap->failure = MDB_PANIC; /* It could not be opened again, and the job is stopping. */
-    if (!s->env ||
-        !succeeded(snap, snap->mdb ? mdb_txn_renew(snap->mdb) : mdb_txn_begin(s->env, NULL, flags, &snap->mdb)))
-        return snapshot_check(snap, err);
     slice row = snapshot_fact(snap, "head");
     snap->head.version = (uint64_t)next_int(&row);
     snap->head.outbox.position = (uint64_t)next_int(&row);
     snap->head.outbox.hash = (uint64_t)next_int(&row);
     snap->head.loaded = next_int(&row);
+    snap->journal.first = (uint64_t)next_int(&row);
+    snap->journal.last = (uint64_t)next_int(&row);
+    if (snap->journal.last - snap->journal.first < LIVE_GENERATIONS)
+        journal_attach(snap);
+    else
+        succeeded(snap, MDB_CORRUPTED);
+}
+
+static bool begin(state *s, unsigned flags, snapshot *snap, errinfo *err)
+{
+    snap->state = s;
+    snap->writable = !(flags & MDB_RDONLY);
+    pthread_mutex_lock(&s->generations_lock);
+    if (!s->env)
+        snap->failure = MDB_PANIC; /* It could not be opened again, and the job is stopping. */
+    else if (succeeded(snap, snap->mdb ? mdb_txn_renew(snap->mdb) : mdb_txn_begin(s->env, NULL, flags, &snap->mdb)))
+        read_head(snap);
+    pthread_mutex_unlock(&s->generations_lock);
     return snapshot_check(snap, err);
 }
 
@@ -56,6 +68,7 @@ void snapshot_close(snapshot *snap)
         return;
     state *s = snap->state;
     cursors_close(snap);
+    journal_detach(snap);
     mdb_txn_reset(snap->mdb);
     pthread_mutex_lock(&s->readers_lock);
     if (snap->failure || s->spare_count == SPARE_READERS_MAX)
@@ -115,7 +128,9 @@ void snapshot_inputs(snapshot *snap, arena *a, input **inputs, size_t *count)
 txn *state_begin(state *s, errinfo *err)
 {
     txn *t = must_calloc(1, sizeof *t);
+    t->stored = s->stored;
     if (!begin(s, 0, &t->reader, err)) {
+        journal_detach(&t->reader);
         mdb_txn_abort(t->reader.mdb);
         free(t);
         return NULL;
@@ -191,16 +206,11 @@ void txn_set_input(txn *t, uint32_t origin, const input *in)
     buf_free(&row);
 }
 
-void txn_clear_tree(txn *t, const tree *tr)
-{
-    if (succeeded(&t->reader, mdb_drop(t->reader.mdb, tr->main, 0)))
-        succeeded(&t->reader, mdb_drop(t->reader.mdb, tr->recent, 0));
-}
-
 void state_abort(txn *t)
 {
     cursors_close(&t->reader);
     mdb_txn_abort(t->reader.mdb);
+    journal_finish(t, false);
     if (t->reader.state->outbox)
         outbox_rollback(t->reader.state->outbox);
     free(t);
@@ -211,9 +221,10 @@ bool state_commit(txn *t, errinfo *err)
     snapshot *writes = &t->reader;
     outbox *changes = writes->state->outbox;
     commit_head *head = &writes->head;
+    journal_prepare(t);
     bool ok = outbox_prepare(changes, &head->outbox, err);
     int64_t numbers[] = {(int64_t)head->version, (int64_t)head->outbox.position, (int64_t)head->outbox.hash,
-                         head->loaded};
+                         head->loaded,           (int64_t)writes->journal.first, (int64_t)writes->journal.last};
     set_ints(t, "head", numbers, COUNT_OF(numbers));
     if (!ok || !snapshot_check(writes, err)) {
         state_abort(t);
@@ -224,6 +235,7 @@ bool state_commit(txn *t, errinfo *err)
     ok = succeeded(writes, mdb_txn_commit(writes->mdb)) || snapshot_check(writes, err);
     if (ok)
         outbox_commit(changes);
+    journal_finish(t, ok);
     free(t);
     return ok;
 }

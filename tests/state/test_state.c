@@ -27,9 +27,8 @@ static void expect_entry(const int *model, const slice *keys, int number, tree_e
     assert_int_equal(atoi(found.value.ptr), model[number]);
 }
 
-static void expect_tree(state *s, const tree *tr, const int *model, const slice *keys, dice *d)
+static void expect_tree(snapshot *snap, const tree *tr, const int *model, const slice *keys, dice *d)
 {
-    snapshot *snap = snapshot_open(s, &err);
     cursor *c = cursor_open(snap, tr);
     tree_entry found;
     for (int direction = -1; direction <= 1; direction += 2) {
@@ -50,46 +49,158 @@ static void expect_tree(state *s, const tree *tr, const int *model, const slice 
         assert_int_equal(got.ptr ? atoi(got.ptr) : 0, model[number]);
     }
     assert_true(snapshot_check(snap, &err));
+}
+
+typedef struct {
+    char *dir;
+    state *state;
+    const tree *tree;
+    dice dice;
+    arena arena;
+    slice keys[KEYS];
+    int model[KEYS];
+} modelled;
+
+static void reopen(modelled *m)
+{
+    state_close(m->state);
+    m->state = state_open(m->dir, STATE_DURABLE, &err);
+    txn *t = state_begin(m->state, &err);
+    m->tree = tree_open(t, "numbers");
+    tree_drop_unopened(t);
+    assert_true(state_commit(t, &err));
+}
+
+static modelled *modelled_new(void)
+{
+    modelled *m = must_calloc(1, sizeof *m);
+    m->dir = scratch_dir();
+    m->dice = dice_new(1);
+    for (int i = 0; i < KEYS; i++)
+        m->keys[i] = key_for(i - KEYS / 2, &m->arena);
+    reopen(m);
+    return m;
+}
+
+static void modelled_free(modelled *m)
+{
+    state_close(m->state);
+    scratch_remove(m->dir);
+    arena_free(&m->arena);
+    free(m);
+}
+
+static void expect_model(modelled *m)
+{
+    snapshot *snap = snapshot_open(m->state, &err);
+    expect_tree(snap, m->tree, m->model, m->keys, &m->dice);
     snapshot_close(snap);
+}
+
+/* Writes `round` under about one key in `one_in`, or deletes it. */
+static void edit_some(modelled *m, txn *t, int *model, int round, int one_in, size_t value_bytes)
+{
+    buf edits = {0}, contents = {0};
+    buf_printf(&contents, "%-*d", (int)value_bytes, round);
+    for (int i = 0; i < KEYS; i++) {
+        if (roll(&m->dice, one_in) != 0)
+            continue;
+        model[i] = roll(&m->dice, 4) ? round : 0;
+        BUF_PUSH(&edits, tree_edit) = (tree_edit){m->keys[i], model[i] ? buf_slice(&contents) : NO_SLICE, NO_SLICE};
+    }
+    tree_write(t, m->tree, BUF_ITEMS(&edits, tree_edit), BUF_COUNT(&edits, tree_edit));
+    buf_free(&edits);
+    buf_free(&contents);
 }
 
 static void a_tree_equals_its_model_as_edits_go_through_the_recent_level(void **unused)
 {
-    char *dir = scratch_dir();
-    state *s = state_open(dir, false, &err);
-    dice d = dice_new(1);
-    arena a = {0};
-    int *model = ARENA_NEW(&a, int, KEYS);
-    slice *keys = ARENA_NEW(&a, slice, KEYS);
-    for (int i = 0; i < KEYS; i++)
-        keys[i] = key_for(i - KEYS / 2, &a);
+    modelled *m = modelled_new();
     size_t most_recent = 0;
     MDB_stat recent = {0};
     for (int round = 1; round <= 60; round++) {
-        int one_in = round == 1 ? 1 : round < 40 ? 100 : 3000; /* A load, scattered batches, then a trickle. */
-        buf edits = {0};
-        for (int i = 0; i < KEYS; i++) {
-            if (roll(&d, one_in) != 0)
-                continue;
-            model[i] = roll(&d, 4) ? round : 0;
-            slice contents = {arena_printf(&a, "%-*d", VALUE_BYTES_EACH, round), VALUE_BYTES_EACH};
-            BUF_PUSH(&edits, tree_edit) = (tree_edit){.key = keys[i], .value = model[i] ? contents : NO_SLICE};
-        }
-        txn *t = state_begin(s, &err);
-        const tree *tr = tree_open(t, "numbers");
-        tree_write(t, tr, BUF_ITEMS(&edits, tree_edit), BUF_COUNT(&edits, tree_edit));
-        mdb_stat(t->reader.mdb, tr->recent, &recent);
+        txn *t = state_begin(m->state, &err);
+        journal_end(t);
+        /* A load, scattered batches, then a trickle. */
+        edit_some(m, t, m->model, round, round == 1 ? 1 : round < 40 ? 100 : 3000, VALUE_BYTES_EACH);
+        mdb_stat(t->reader.mdb, m->tree->recent, &recent);
         most_recent = LARGER(most_recent, recent.ms_entries);
         assert_true(state_commit(t, &err));
-        assert_true(round % 7 != 0 || state_rest(s, &err));
-        buf_free(&edits);
-        expect_tree(s, tr, model, keys, &d);
+        assert_true(round % 7 != 0 || state_rest(m->state, &err));
+        expect_model(m);
     }
     assert_in_range(most_recent, 1000, KEYS / 10);
     assert_int_equal(recent.ms_entries, 0);
-    state_close(s);
-    scratch_remove(dir);
-    arena_free(&a);
+    modelled_free(m);
+}
+
+static void a_tree_equals_its_model_through_the_journal_with_aborts_restarts_and_old_snapshots(void **unused)
+{
+    modelled *m = modelled_new();
+    static int draft[KEYS], old_model[KEYS];
+    snapshot *old = NULL;
+    uint64_t generations_stored = 0;
+    for (int round = 1; round <= 150; round++) {
+        bool large = round % 70 == 0 || round == 45, aborted = round == 45 || roll(&m->dice, 8) == 0;
+        memcpy(draft, m->model, sizeof draft);
+        txn *t = state_begin(m->state, &err);
+        edit_some(m, t, draft, round, 50, 700);
+        if (large)
+            edit_some(m, t, draft, round, 2, VALUE_BYTES_EACH);
+        assert_int_equal(t->direct, large);
+        int single = roll(&m->dice, KEYS);
+        tree_put(t, m->tree, m->keys[single], NO_SLICE);
+        assert_null(tree_get(t, m->tree, m->keys[single]).ptr);
+        draft[single] = 0;
+        expect_tree(txn_reader(t), m->tree, draft, m->keys, &m->dice);
+        uint64_t first = t->reader.journal.first;
+        if (aborted) {
+            state_abort(t);
+        } else {
+            assert_true(state_commit(t, &err));
+            memcpy(m->model, draft, sizeof draft);
+        }
+        expect_model(m);
+
+        if (old)
+            expect_tree(old, m->tree, old_model, m->keys, &m->dice);
+        if (round % 25 == 0) {
+            snapshot_close(old);
+            reopen(m);
+            expect_model(m);
+            old = snapshot_open(m->state, &err);
+            memcpy(old_model, m->model, sizeof old_model);
+        }
+        snapshot *now = snapshot_open(m->state, &err);
+        generations_stored += !large && now->journal.first > first;
+        snapshot_close(now);
+    }
+    assert_in_range(generations_stored, 3, 20);
+    snapshot_close(old);
+    modelled_free(m);
+}
+
+static void a_dropped_or_cleared_tree_does_not_come_back_from_the_journal(void **unused)
+{
+    modelled *m = modelled_new();
+    txn *t = state_begin(m->state, &err);
+    tree_put(t, tree_open(t, "other"), SLICE("key"), SLICE("value"));
+    edit_some(m, t, m->model, 1, 100, 10);
+    assert_true(state_commit(t, &err));
+    reopen(m);
+    expect_model(m);
+
+    t = state_begin(m->state, &err);
+    assert_null(tree_get(t, tree_open(t, "other"), SLICE("key")).ptr);
+    edit_some(m, t, m->model, 2, 100, 10);
+    assert_true(state_commit(t, &err));
+    t = state_begin(m->state, &err);
+    txn_clear_tree(t, m->tree);
+    assert_true(state_commit(t, &err));
+    memset(m->model, 0, sizeof m->model);
+    reopen(m);
+    expect_model(m);
+    modelled_free(m);
 }
 
 static void commit_changes(state *s, int count, size_t size, bool commit)
@@ -122,7 +233,7 @@ static int count_changes(state *s, outbox_mark from)
 static void the_outbox_holds_what_was_committed_and_no_more(void **unused)
 {
     char *dir = scratch_dir();
-    state *s = state_open(dir, false, &err);
+    state *s = state_open(dir, STATE_DURABLE, &err);
     commit_changes(s, 3, 10, true);
     outbox_mark after_three = outbox_end(state_outbox(s));
     commit_changes(s, 34, MIB, false); /* Into a second segment. */
@@ -130,7 +241,7 @@ static void the_outbox_holds_what_was_committed_and_no_more(void **unused)
     commit_changes(s, 34, MIB, true);
     state_close(s);
 
-    s = state_open(dir, false, &err);
+    s = state_open(dir, STATE_DURABLE, &err);
     assert_int_equal(count_changes(s, (outbox_mark){0}), 37);
     assert_int_equal(count_changes(s, after_three), 34);
     assert_int_equal(count_changes(s, (outbox_mark){after_three.position, after_three.hash + 1}), -1);
@@ -149,7 +260,7 @@ static void damage_to_the_outbox_is_found(void **unused)
 {
     char *dir = scratch_dir();
     arena a = {0};
-    state *s = state_open(dir, false, &err);
+    state *s = state_open(dir, STATE_DURABLE, &err);
     commit_changes(s, 3, 100, true);
     int fd = open(arena_printf(&a, "%s/outbox/0000000000000000", dir), O_WRONLY);
     assert_int_equal(pwrite(fd, "x", 1, 50), 1);
@@ -159,7 +270,7 @@ static void damage_to_the_outbox_is_found(void **unused)
 
     assert_int_equal(ftruncate(fd, 100), 0);
     close(fd);
-    assert_null(state_open(dir, false, &err));
+    assert_null(state_open(dir, STATE_DURABLE, &err));
     assert_non_null(strstr(err.cause, "lacks changes that were committed"));
     scratch_remove(dir);
     arena_free(&a);
@@ -168,14 +279,14 @@ static void damage_to_the_outbox_is_found(void **unused)
 static void a_second_user_and_a_later_format_are_refused(void **unused)
 {
     char *dir = scratch_dir();
-    state *s = state_open(dir, false, &err);
-    assert_null(state_open(dir, false, &err));
+    state *s = state_open(dir, STATE_DURABLE, &err);
+    assert_null(state_open(dir, STATE_DURABLE, &err));
     assert_non_null(strstr(err.cause, "in use by another"));
     txn *t = state_begin(s, &err);
     txn_add_to_counter(t, "format", 1);
     assert_true(state_commit(t, &err));
     state_close(s);
-    assert_null(state_open(dir, false, &err));
+    assert_null(state_open(dir, STATE_DURABLE, &err));
     assert_non_null(strstr(err.cause, "has format 2"));
     scratch_remove(dir);
 }
@@ -210,6 +321,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tree_equals_its_model_as_edits_go_through_the_recent_level),
+        cmocka_unit_test(a_tree_equals_its_model_through_the_journal_with_aborts_restarts_and_old_snapshots),
+        cmocka_unit_test(a_dropped_or_cleared_tree_does_not_come_back_from_the_journal),
         cmocka_unit_test(the_outbox_holds_what_was_committed_and_no_more),
         cmocka_unit_test(damage_to_the_outbox_is_found),
         cmocka_unit_test(a_second_user_and_a_later_format_are_refused),
