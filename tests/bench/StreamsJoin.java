@@ -1,5 +1,5 @@
 // The benchmark's two-table join as a Kafka Streams foreign-key join.
-// usage: StreamsJoin inner|left DOMAINS USERS OUTPUT PROPERTY=VALUE...
+// usage: java -Drocksdb.cache.mib=MIB StreamsJoin.java inner|left DOMAINS USERS OUTPUT PROPERTY=VALUE...
 //
 // Written for speed: records are parsed only up to their `after`, and the tables hold only that row's bytes.
 
@@ -96,7 +96,7 @@ public class StreamsJoin
     /** The default block cache of 50 MB per store holds a small part of the tables. */
     public static class LargeCache implements RocksDBConfigSetter
     {
-        static final Cache CACHE = new LRUCache(2L << 30);
+        static final Cache CACHE = new LRUCache(Long.getLong("rocksdb.cache.mib") << 20);
 
         @Override public void setConfig(String store, Options options, Map<String, Object> settings)
         {

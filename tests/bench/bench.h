@@ -2,6 +2,7 @@
 #pragma once
 
 #include <err.h>
+#include <inttypes.h>
 #include <librdkafka/rdkafka.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -10,10 +11,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TIMEOUT_MS = 120000, TEXT_BYTES_MAX = 1 << 15 };
+enum { TIMEOUT_MS = 120000, TEXT_BYTES_MAX = 1 << 16 };
 
-/* A generated UUID ends in its row's number, as 8 hexadecimal digits from this position on. */
-enum { UUID_NUMBER_OFFSET = 28 };
+/* A generated key of text ends in its row's number, in this many hexadecimal digits. */
+enum { KEY_NUMBER_DIGITS = 8 };
+
+enum { WORD_BYTES = 16 };
 
 typedef struct {
     size_t len;
@@ -30,6 +33,16 @@ __attribute__((format(printf, 2, 3))) static inline void add(text *out, const ch
         errx(1, "a record is longer than %d bytes", TEXT_BYTES_MAX);
 }
 
+/* Several times as fast as `add`. */
+static inline void add_string(text *out, const char *string)
+{
+    size_t len = strlen(string);
+    if (out->len + len >= sizeof out->bytes)
+        errx(1, "a record is longer than %d bytes", TEXT_BYTES_MAX);
+    memcpy(out->bytes + out->len, string, len + 1);
+    out->len += len;
+}
+
 /* The finalizer of SplitMix64: every bit of the input reaches every bit of the result. */
 static inline uint64_t scramble(uint64_t x)
 {
@@ -38,12 +51,24 @@ static inline uint64_t scramble(uint64_t x)
     return x ^ (x >> 31);
 }
 
-/* A set of rows is compared by the sum of these hashes of their JSON text, which no order can change. */
-static inline uint64_t hash_row(const char *json, size_t len)
+/* Spells a word of 6 to 14 letters. */
+static inline const char *spell(char word[WORD_BYTES], uint32_t seed)
+{
+    static const char consonants[] = "bcdfghklmnprstvz";
+    static const char vowels[] = "aeio";
+    memset(word, 0, WORD_BYTES);
+    uint64_t bits = scramble(seed);
+    for (size_t i = 0; i < 6 + seed % 9; i++, bits >>= 4)
+        word[i] = *(i % 2 ? vowels + bits % 4 : consonants + bits % 16);
+    return word;
+}
+
+/* A set of rows is compared by the sum of these hashes of their text, which no order can change. */
+static inline uint64_t hash_row(const char *row, size_t len)
 {
     uint64_t hash = len;
     for (size_t i = 0; i < len; i++)
-        hash = (hash ^ (unsigned char)json[i]) * 0x100000001b3U;
+        hash = (hash ^ (unsigned char)row[i]) * 0x100000001b3U;
     return scramble(hash);
 }
 
@@ -130,6 +155,23 @@ static inline void produce(rd_kafka_t *producer, rd_kafka_topic_t *topic, const 
     }
 }
 
+/* Prints what a driver needs to know of the records just written. Those of a transaction then stay hidden until
+ * standard input ends, so that they all appear at once. `producer` is NULL if they went to files. */
+static inline void finish_feeding(rd_kafka_t *producer, bool in_transaction, uint64_t events, uint64_t records,
+                                  uint64_t digest)
+{
+    if (producer ? rd_kafka_flush(producer, TIMEOUT_MS) != 0 : fflush(NULL) != 0)
+        errx(1, "could not write every record");
+    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", events, records, digest);
+    if (fflush(stdout) != 0)
+        err(1, "stdout");
+    if (producer && in_transaction) {
+        while (getchar() != EOF)
+            continue;
+        must(rd_kafka_commit_transaction(producer, -1));
+    }
+}
+
 /* Reads the committed records of `topics` from `offset` on, and reports the end of each partition. */
 static inline rd_kafka_t *open_consumer(const char *brokers, char **topics, int topic_count, int64_t offset,
                                         int *partition_count)
@@ -142,6 +184,7 @@ static inline rd_kafka_t *open_consumer(const char *brokers, char **topics, int 
         "enable.auto.commit", "false",
         "enable.partition.eof", "true",
         "isolation.level", "read_committed",
+        "fetch.wait.max.ms", "100",
         "queued.min.messages", "10000000",
         "queued.max.messages.kbytes", "2097151",
         NULL};
@@ -168,4 +211,19 @@ static inline bool is_record(const rd_kafka_message_t *message)
     if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
         errx(1, "cannot consume: %s", rd_kafka_message_errstr(message));
     return !message->err;
+}
+
+/* The next record, or NULL once `*unfinished` partitions have ended. */
+static inline rd_kafka_message_t *next_record(rd_kafka_t *consumer, int *unfinished)
+{
+    while (*unfinished > 0) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer, TIMEOUT_MS);
+        if (!message)
+            errx(1, "timed out reading to the end of the topics");
+        if (is_record(message))
+            return message;
+        --*unfinished;
+        rd_kafka_message_destroy(message);
+    }
+    return NULL;
 }

@@ -4,25 +4,27 @@ The first run tries each tuning of an engine. Later runs repeat those that won a
 """
 
 import argparse
-import dataclasses
-import json
-import math
 import os
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
-from collections import defaultdict
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Iterator
 
-from engines import CORES, ENGINES, PROGRAMS, Trial
+from cgroup import MemoryCap
+from drivers import WrongOutput
+from engines import ENGINES, PROGRAMS, TooSmall, Trial
+from results import PHASES, Result, Setting, best
 from servers import Kafka
-from timing import PHASES, Measurement, TooSlow, run_trial
-from workloads import WORKLOADS, Stream
+from tables import tables
+from timing import TooSlow, run_trial
+from workloads import JOIN, WORKLOADS, Stream
 
-Runs = dict[str, list[dict[str, Measurement]]]  # By tuning, then run, then phase.
+FAILED, WRONG = "failed", "wrong output"  # These are faults. To be too slow or too large is a result.
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,11 +33,15 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--tunings", nargs="+", default=[], metavar="NAME",
                         help="try only these, for the engines that have one of them")
+    parser.add_argument("--tries", type=int, metavar="N", help="try only the N likeliest tunings of each engine")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the rows and the changes")
-    parser.add_argument("--partitions", type=int, default=4)
+    parser.add_argument("--memory-mib", type=int, metavar="MIB",
+                        help="hold each engine to this much memory, page cache included, in a cgroup")
+    parser.add_argument("--seconds-max", type=float, default=1800, metavar="S", help="give up on a phase after this")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also save every measurement here")
+    parser.add_argument("--json", type=Path, metavar="FILE",
+                        help="append each trial to this file as it ends, for tables.py and chart.py")
     parser.add_argument("--files", type=Path, metavar="DIR",
                         help="time nothing: write each workload's records and a job that reads them to DIR/WORKLOAD")
     return parser.parse_args()
@@ -43,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def write_files(name: str, args: argparse.Namespace) -> None:
     workload = WORKLOADS[name]
-    if isinstance(workload, Stream) or workload.avro or workload.compression != "none":
+    if isinstance(workload, Stream) or workload.format in ("avro", "csv") or workload.compression != "none":
         print(f"{name}: left out, since it exists only on Kafka", file=sys.stderr)
         return
     folder = args.files.resolve() / name
@@ -54,71 +60,69 @@ def write_files(name: str, args: argparse.Namespace) -> None:
         subprocess.run([PROGRAMS / "generate", "-d", folder, "-s", str(args.seed),
                         *workload.generator_arguments(args.scale, changes)], check=True, stdout=subprocess.DEVNULL)
     job = workload.job({}, lambda table: {"connector": "filesystem", "path": folder / f"{table}.json"},
-                       {"connector": "blackhole"})
+                       lambda sink: {"connector": "blackhole"})
     (folder / "job.sql").write_text(job)
     print(folder / "job.sql")
 
 
-def median_rate(runs: Runs, tuning: str, phase: str) -> float:
-    return statistics.median(run[phase].rate for run in runs[tuning])
+def choose_tunings(setting: Setting, engine: str, run: int, earlier: list[Result],
+                   args: argparse.Namespace) -> list[str]:
+    if run > 0:
+        winners = [best(earlier, phase) for phase in PHASES if earlier]
+        return sorted({winner.tuning for winner in winners if winner.runs})
+    tunings = list(ENGINES[engine].tunings(WORKLOADS[setting.workload]))
+    return ([tuning for tuning in tunings if tuning in args.tunings] or tunings)[:args.tries]
 
 
-def best_tuning(runs: Runs, phase: str) -> str:
-    """The fastest of the tunings that were repeated most."""
-    return max(runs, key=lambda tuning: (len(runs[tuning]), median_rate(runs, tuning, phase)))
+def patience_seconds(earlier: list[Result]) -> list[float]:
+    """A tuning is dropped once one phase has taken it as long as both took another, and half as long again."""
+    return [1.5 * sum(phase.seconds for phase in result.phases.values()) for result in earlier if not result.failure]
 
 
-def patience_seconds(runs: Runs) -> float:
-    """A tuning is dropped once one phase has taken it twice as long as both took another."""
-    return 2 * min((sum(m.seconds for m in taken[0].values()) for taken in runs.values()), default=math.inf)
-
-
-def compare(kafka: Kafka, scratch: str, name: str, args: argparse.Namespace, failures: list[str]) -> dict[str, Runs]:
-    """Engines take turns within a run, so that a slow spell of the machine does not fall on one of them."""
-    workload = WORKLOADS[name]
-    results: dict[str, Runs] = defaultdict(dict)
-    for run in range(args.runs):
-        for engine in args.engines:
-            tunings = ENGINES[engine].tunings(workload)
-            if run == 0:
-                chosen = [tuning for tuning in tunings if tuning in args.tunings] or list(tunings)
+def measure(kafka: Kafka, scratch: str, result: Result, seconds_max: float, seed: int) -> None:
+    """Runs one trial, and fills in its result."""
+    setting, engine_type = result.setting, ENGINES[result.engine]
+    workload = WORKLOADS[setting.workload]
+    with (tempfile.TemporaryDirectory(dir=scratch) as folder,
+          MemoryCap(setting.memory_mib) if setting.memory_mib else nullcontext() as cap):
+        trial = Trial(engine_type.prepare(workload), kafka.brokers, f"t{uuid.uuid4().hex[:8]}_", Path(folder),
+                      engine_type.tunings(workload)[result.tuning], seconds_max, cap)
+        try:
+            for index, phase in enumerate(run_trial(kafka, trial, engine_type, setting.scale, seed)):
+                result.phases[PHASES[index]] = phase
+        except TooSlow:
+            result.failure = f"not done in {seconds_max:,.0f} s"
+        except TooSmall:
+            result.failure = "cannot be set to fit the cap"
+        except (RuntimeError, OSError, subprocess.CalledProcessError) as failure:
+            if cap and cap.has_killed():
+                result.failure = "killed at the memory cap"
+            elif b"OutOfMemoryError" in b"".join(log.read_bytes() for log in trial.folder.glob("log")):
+                result.failure = "out of memory"
             else:
-                chosen = sorted({best_tuning(results[engine], phase) for phase in PHASES if results[engine]})
-            for tuning in chosen:
-                label = f"{name}, {engine} ({tuning}), run {run + 1}"
-                with tempfile.TemporaryDirectory(dir=scratch) as folder:
-                    trial = Trial(workload, kafka.brokers, f"t{uuid.uuid4().hex[:8]}_", Path(folder), tunings[tuning],
-                                  patience_seconds(results[engine]) if run == 0 else math.inf)
-                    try:
-                        phases = run_trial(kafka, trial, ENGINES[engine], args.scale, args.seed, args.partitions)
-                    except TooSlow:
-                        print(f"{label}: dropped, since another tuning is much faster", file=sys.stderr)
-                        continue
-                    except (RuntimeError, TimeoutError, subprocess.CalledProcessError) as failure:
-                        print(f"{label}: FAILED: {failure}", file=sys.stderr)
-                        failures.append(label)
-                        continue
-                results[engine].setdefault(tuning, []).append(phases)
-                print(f"{label}:", ", ".join(f"{phase} {phases[phase].rate:,.0f}/s in {phases[phase].seconds:.1f} s"
-                                             for phase in PHASES), file=sys.stderr)
-    return {engine: runs for engine, runs in results.items() if runs}
+                result.failure = WRONG if isinstance(failure, WrongOutput) else FAILED
+                print(failure, file=sys.stderr)
 
 
-def print_table(name: str, results: dict[str, Runs], args: argparse.Namespace) -> None:
-    print(f"\n## {name}: scale {args.scale:g}, {args.partitions} partitions, {CORES} cores, median of {args.runs}\n")
-    print("| Phase | Engine | Tuning | Events/s | Range | cdcjoin is | CPU s | Private MiB | State MiB |")
-    print("|---|---|---|--:|--:|--:|--:|--:|--:|")
-    for phase in PHASES:
-        rates = {engine: median_rate(runs, best_tuning(runs, phase), phase) for engine, runs in results.items()}
-        for engine, runs in results.items():
-            tuning = best_tuning(runs, phase)
-            taken = [run[phase] for run in runs[tuning]]
-            ratio = f"{rates['cdcjoin'] / rates[engine]:.2f}x" if "cdcjoin" in rates else ""
-            print(f"| {phase} | {engine} | {tuning} | {rates[engine]:,.0f} "
-                  f"| {min(m.rate for m in taken):,.0f} to {max(m.rate for m in taken):,.0f} | {ratio} "
-                  f"| {statistics.median(m.cpu_seconds for m in taken):.1f} "
-                  f"| {statistics.median(m.private_bytes for m in taken) / 2**20:,.0f} "
-                  f"| {statistics.median(m.state_bytes for m in taken) / 2**20:,.0f} |", flush=True)
+def describe(result: Result, run: int, seconds: float) -> str:
+    parts = [f"{name} {phase.rate:,.0f}/s in {phase.seconds:.1f} s" for name, phase in result.phases.items()]
+    timed = sum(phase.seconds for phase in result.phases.values())
+    return (f"{result.setting.workload}, {result.engine} ({result.tuning}), run {run + 1}: "
+            + ", ".join([*parts, result.failure or f"{seconds - timed:.0f} s off the clock"]))
+
+
+def run_trials(kafka: Kafka, scratch: str, setting: Setting, args: argparse.Namespace) -> Iterator[Result]:
+    """Engines take turns within a run, so that a slow spell of the machine does not fall on one of them."""
+    results: dict[str, list[Result]] = {engine: [] for engine in args.engines}
+    for run in range(args.runs):
+        for engine, earlier in results.items():
+            for tuning in choose_tunings(setting, engine, run, earlier, args):
+                result, start = Result(setting, engine, tuning), time.monotonic()
+                limits = [args.seconds_max, *(patience_seconds(earlier) if run == 0 else [])]
+                measure(kafka, scratch, result, min(limits), args.seed)
+                print(describe(result, run, time.monotonic() - start), file=sys.stderr)
+                earlier.append(result)
+                yield result
 
 
 def main() -> None:
@@ -130,20 +134,22 @@ def main() -> None:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Unwinds, which stops the broker and the engine.
     os.environ.setdefault("KAFKA_JVM_OPTIONS", "-Xms1g -Xmx1g -XX:+UseParallelGC")
-    failures: list[str] = []
-    results = {}
+    if args.json:
+        args.json.touch()  # A path that cannot be written should not cost a trial.
+    results = []
     with tempfile.TemporaryDirectory(prefix="cdcjoin-bench-") as scratch:
         with Kafka(Path(scratch) / "kafka", "log.segment.delete.delay.ms=0", "log.initial.task.delay.ms=0") as kafka:
             # The broker's JIT and its coordinators would otherwise warm up on the first engine's time.
-            warm_up = Trial(WORKLOADS["join"], kafka.brokers, "warm_up_", Path(scratch), {})
-            run_trial(kafka, warm_up, ENGINES["copy"], min(args.scale, 0.2), args.seed, args.partitions)
+            warm_up = Trial(JOIN, kafka.brokers, "warm_up_", Path(scratch), {})
+            list(run_trial(kafka, warm_up, ENGINES["copy"], min(args.scale, 0.2), args.seed))
             for name in args.workloads:
-                results[name] = compare(kafka, scratch, name, args, failures)
-                print_table(name, results[name], args)
-                if args.json:
-                    args.json.write_text(json.dumps(results, default=dataclasses.asdict, indent=1) + "\n")
-    if failures:
-        sys.exit("Failed: " + "; ".join(failures))
+                for result in run_trials(kafka, scratch, Setting(name, args.scale, args.memory_mib), args):
+                    results.append(result)
+                    if args.json:
+                        result.append_to(args.json)
+    print("\n\n".join(tables(results)))
+    if faults := [result for result in results if result.failure in (FAILED, WRONG)]:
+        sys.exit("Failed: " + "; ".join(f"{fault.engine} on {fault.setting.workload}" for fault in faults))
 
 
 if __name__ == "__main__":

@@ -1,97 +1,93 @@
 #!/usr/bin/python3
 """Draws the benchmark's --json files as an SVG bar chart of events per second, on standard output.
 
-Each engine is shown at its best tuning, as in the benchmark's table. Where files share a workload and an engine, the
-last file wins.
+Each engine is shown at its best tuning, as in the tables.
 """
 
 import argparse
-import json
-import statistics
 import sys
-from collections import defaultdict
 from html import escape
 from pathlib import Path
-from typing import Any
 
-NAMES = {"cdcjoin": "cdcjoin", "flink-rocksdb": "Flink, RocksDB", "flink-heap": "Flink, heap",
-         "streams": "Kafka Streams", "copy": "Plain copy (no join)"}
-MARGIN, LABEL_WIDTH, BAR_WIDTH, PANEL_WIDTH, ROW_HEIGHT = 16, 140, 240, 320, 22
+from results import NAMES, OURS, PHASES, Best, Comparison, Setting, compare, read_results
+from tables import ratio, rounded
+
+MARGIN, WORKLOAD_WIDTH, ENGINE_WIDTH, BAR_WIDTH, PANEL_WIDTH, ROW_HEIGHT, GAP = 16, 110, 130, 190, 310, 18, 9
+WIDTH = MARGIN + WORKLOAD_WIDTH + ENGINE_WIDTH + PANEL_WIDTH * len(PHASES)
+HEADING = "Events per second. Bars are medians, lines are ranges, and × is cdcjoin's multiple of that peer."
 # It paints its own background, since a page's theme need not be the one that the browser reports.
 STYLE = """
-text { font: 13px sans-serif; fill: #1f2328 } .title { font-weight: bold }
+text { font: 12px sans-serif; fill: #1f2328 } .title { font-weight: bold }
 .page { fill: #ffffff } .bar { fill: #8c959f } .ours { fill: #0969da } .range { stroke: #1f2328 }
+.rule { stroke: #8c959f; stroke-opacity: 0.35 }
 @media (prefers-color-scheme: dark) {
   text { fill: #e6edf3 } .page { fill: #0d1117 } .bar { fill: #6e7681 } .ours { fill: #4493f8 }
   .range { stroke: #e6edf3 }
 }
 """
 
-Rates = dict[str, dict[str, dict[str, list[float]]]]  # By workload, phase and engine: one for each run.
-
-
-def read_rates(files: list[Path]) -> Rates:
-    rates: Rates = defaultdict(lambda: defaultdict(dict))
-    for file in files:
-        for workload, engines in json.loads(file.read_text()).items():
-            for engine, tunings in engines.items():
-                for phase in next(iter(tunings.values()))[0]:
-                    rates[workload][phase][engine] = best_rates(tunings, phase)
-    return rates
-
-
-def best_rates(tunings: dict[str, Any], phase: str) -> list[float]:
-    """Those of the fastest of the tunings that were repeated most."""
-    candidates = ([run[phase]["events"] / run[phase]["seconds"] for run in runs] for runs in tunings.values())
-    return max(candidates, key=lambda rates: (len(rates), statistics.median(rates)))
-
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
-    return f'<text x="{x:.1f}" y="{y + 15}" class="{style}">{escape(words)}</text>'
+    return f'<text x="{x:.1f}" y="{y + 13}" class="{style}">{escape(words)}</text>'
 
 
-def bar(x: float, y: float, rates: list[float], pixels_per_event: float, ours: bool) -> list[str]:
-    median = statistics.median(rates)
-    low, high = x + min(rates) * pixels_per_event, x + max(rates) * pixels_per_event
-    return [f'<rect x="{x}" y="{y + 2}" width="{median * pixels_per_event:.1f}" height="16" '
-            f'class="{"ours" if ours else "bar"}"/>',
-            f'<path d="M{low:.1f} {y + 10}H{high:.1f}" class="range"/>',
-            text(high + 6, y, f"{median:,.0f}")]
+def panel_x(phase: str) -> int:
+    return MARGIN + WORKLOAD_WIDTH + ENGINE_WIDTH + PHASES.index(phase) * PANEL_WIDTH
 
 
-def draw(rates: Rates) -> str:
-    heading = "Events per second: bars are medians and lines are ranges. Each workload has its own scale."
-    shapes = [text(MARGIN, MARGIN, heading)]
+def bar(x: float, y: float, best: Best, pixels_per_event: float, style: str, note: str) -> list[str]:
+    if not best.runs:
+        return [text(x, y, best.failures[-1])]
+    low, high = (x + rate * pixels_per_event for rate in best.range())
+    return [f'<rect x="{x}" y="{y + 2}" width="{best.median() * pixels_per_event:.1f}" height="14" class="{style}"/>',
+            f'<path d="M{low:.1f} {y + 9}H{high:.1f}" class="range"/>',
+            text(high + 6, y, rounded(best.median()) + note)]
+
+
+def workload(top: int, name: str, engines: Comparison) -> list[str]:
+    """Its bars have a scale of their own."""
+    fastest = max((run.rate for phases in engines.values() for best in phases.values() for run in best.runs), default=1)
+    shapes = [f'<path d="M{MARGIN} {top - GAP / 2}H{WIDTH - MARGIN}" class="rule"/>', text(MARGIN, top, name, "title")]
+    for row, (engine, phases) in enumerate(engines.items()):
+        y = top + row * ROW_HEIGHT
+        shapes.append(text(MARGIN + WORKLOAD_WIDTH, y, NAMES[engine]))
+        for phase, best in phases.items():
+            multiple = ratio(engines[OURS][phase], best) if OURS in engines and engine != OURS else ""
+            shapes += bar(panel_x(phase), y, best, BAR_WIDTH / fastest, "ours" if engine == OURS else "bar",
+                          multiple and f" ({multiple}×)")
+    return shapes
+
+
+def draw(comparisons: dict[Setting, Comparison]) -> str:
+    shapes = [text(MARGIN, MARGIN, HEADING)]
     y = MARGIN + ROW_HEIGHT
-    for workload, phases in rates.items():
-        y += ROW_HEIGHT // 2
-        pixels_per_event = BAR_WIDTH / max(max(runs) for engines in phases.values() for runs in engines.values())
-        engines = list(next(iter(phases.values())))
-        shapes.append(text(MARGIN, y, workload, "title"))
-        shapes += [text(MARGIN, y + row * ROW_HEIGHT, NAMES.get(name, name)) for row, name in enumerate(engines, 1)]
-        for column, (phase, runs) in enumerate(phases.items()):
-            x = MARGIN + LABEL_WIDTH + column * PANEL_WIDTH
-            shapes.append(text(x, y, phase, "title"))
-            for row, engine in enumerate(engines, 1):
-                shapes += bar(x, y + row * ROW_HEIGHT, runs[engine], pixels_per_event, engine == "cdcjoin")
-        y += (len(engines) + 1) * ROW_HEIGHT
-    width, height = MARGIN + LABEL_WIDTH + PANEL_WIDTH * max(map(len, rates.values())), y + MARGIN
+    for conditions in dict.fromkeys(setting.conditions() for setting in comparisons):
+        y += GAP
+        shapes += [text(MARGIN, y, f"At {conditions}"),
+                   *(text(panel_x(phase), y, phase.capitalize(), "title") for phase in PHASES)]
+        y += ROW_HEIGHT + GAP
+        for setting, engines in comparisons.items():
+            if setting.conditions() == conditions:
+                shapes += workload(y, setting.workload, engines)
+                y += len(engines) * ROW_HEIGHT + GAP
+    height = y + GAP
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-        f'role="img"><title>{heading}</title><style>{STYLE}</style>',
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" '
+        f'role="img"><title>{escape(HEADING)}</title><style>{STYLE}</style>',
         '<rect width="100%" height="100%" rx="6" class="page"/>', *shapes, "</svg>"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    parser.add_argument("--workloads", nargs="+", metavar="NAME", help="draw only these, in this order")
+    parser.add_argument("--workloads", nargs="+", metavar="NAME", help="draw only these")
     args = parser.parse_args()
-    rates = read_rates(args.files)
-    chosen = args.workloads or list(rates)
-    if not chosen or set(chosen) - set(rates):
-        sys.exit(f"The files have measurements only for: {', '.join(rates) or 'nothing'}")
-    print(draw({workload: rates[workload] for workload in chosen}))
+    results = read_results(args.files)
+    known = list(dict.fromkeys(result.setting.workload for result in results))
+    chosen = args.workloads or known
+    if not chosen or set(chosen) - set(known):
+        sys.exit(f"The files have measurements only for: {', '.join(known) or 'nothing'}")
+    print(draw(compare(result for result in results if result.setting.workload in chosen)))
 
 
 if __name__ == "__main__":

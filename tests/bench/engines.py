@@ -3,20 +3,22 @@
 import math
 import os
 import subprocess
-import time
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from cgroup import MemoryCap
 from servers import CDCJOIN, E2E, Process, free_port, request
-from workloads import DOMAINS, OUTPUT, USERS, Options, Stream, Workload
+from workloads import JOIN, Options, Stream, Workload
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = CDCJOIN.parent / "bench"
 CORES = len(os.sched_getaffinity(0))
 POLL_SECONDS = 0.02
 COMPRESSION = "properties.compression.type"
-JVM_OPTIONS = "-XX:+UseParallelGC -Xms2g"
+PATHWAY = "pathway==0.33.0"
+TELEMETRY = "opentelemetry-sdk==1.41.1"  # Pathway imports a class that the latest one lacks.
 
 
 @dataclass
@@ -28,14 +30,17 @@ class Trial:
     folder: Path
     tuning: Options
     seconds_max: float = math.inf  # For one phase.
+    cap: MemoryCap | None = None
     registry_url: str = ""
-    inputs: list[str] = field(init=False)
+    inputs: list[str] = field(init=False)  # Empty if the input is in `input_folder`.
     outputs: list[str] = field(init=False)  # Empty if the output is in `output_folder`.
+    input_folder: Path = field(init=False)
     output_folder: Path = field(init=False)
 
     def __post_init__(self) -> None:
         self.inputs = [self.prefix + name for name in self.workload.inputs()]
         self.outputs = [self.prefix + name for name in self.workload.outputs()]
+        self.input_folder = self.folder / "input"
         self.output_folder = self.folder / "output"
 
     def write_job(self, settings: Options, source_options: Options, sink_options: Options) -> Path:
@@ -43,6 +48,9 @@ class Trial:
         kafka = {"connector": "kafka", "properties.bootstrap.servers": self.brokers}
 
         def source(name: str) -> Options:
+            if not self.inputs:
+                return {"connector": "filesystem", "path": self.input_folder / name,
+                        "source.monitor-interval": "100 ms"}
             return {**kafka, "topic": self.prefix + name, "scan.startup.mode": "earliest-offset",
                     "properties.group.id": self.prefix, **source_options}
 
@@ -54,8 +62,12 @@ class Trial:
         if isinstance(self.workload, Stream):
             job.write_text(self.workload.job(settings, source("events"), sink, str(self.output_folder)))
         else:
-            job.write_text(self.workload.job(settings, source, sink(OUTPUT), self.registry_url))
+            job.write_text(self.workload.job(settings, source, sink, self.registry_url))
         return job
+
+
+class TooSmall(Exception):
+    """The engine has no configuration that fits the memory cap."""
 
 
 class Engine(Process):
@@ -73,6 +85,19 @@ class Engine(Process):
     def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
         """The settings worth trying, by name, the likeliest first. Empty if the engine does not take the workload."""
         return {"default": {}}
+
+    @classmethod
+    def prepare(cls, workload: Workload | Stream) -> Workload | Stream:
+        """Installs what the engine needs, and gives the workload in the form in which it reads it."""
+        return workload
+
+    def spawn(self, *command: object, user: str | None = None, **environment: str) -> None:
+        launcher = self.trial.cap.launcher() if self.trial.cap else []
+        super().spawn(*launcher, *command, user=user, **environment)
+
+    def rest_seconds(self) -> float:
+        """Once it has been idle and written nothing for this long, it has nothing left to do."""
+        return 2
 
     def request_commit(self) -> None:
         raise NotImplementedError
@@ -93,7 +118,7 @@ class Copy(Engine):
 
     @classmethod
     def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
-        return super().tunings(workload) if workload.outputs() else {}
+        return super().tunings(workload) if workload.inputs() and workload.outputs() else {}
 
     def start(self) -> None:
         trial = self.trial
@@ -106,7 +131,7 @@ class Flink(Engine):
     replay_mode = "netted"
     commits_on_request = True
     backend: Options = {}
-    heap = ""
+    managed_fraction = 0.0  # Of Flink's memory, under a cap.
 
     @classmethod
     def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
@@ -121,14 +146,38 @@ class Flink(Engine):
             del tunings["mini-batch"]  # It only batches access to state.
         elif len(workload.tables) > 2:
             tunings["multi-join"] = {**parallel, "table.optimizer.multi-join.enabled": "true"}
-        if workload.outputs():
-            likeliest = next(iter(tunings))
-            tunings[f"{likeliest}-lz4"] = {**tunings[likeliest], COMPRESSION: "lz4"}  # As cdcjoin writes by default.
-        return tunings
+        if not workload.outputs():
+            return tunings
+        likeliest = next(iter(tunings))
+        # cdcjoin writes lz4 by default.
+        return {**{f"{name}-lz4": {**tuning, COMPRESSION: "lz4"} for name, tuning in tunings.items()},
+                likeliest: tunings[likeliest]}
+
+    def memory(self) -> tuple[str, Options]:
+        """The JVM's options and Flink's, where there is no cap."""
+        raise NotImplementedError
+
+    def memory_within(self, cap_mib: int) -> tuple[str, Options]:
+        """What Flink derives from `taskmanager.memory.process.size`, which its docs say to set to a container's size.
+        A local cluster ignores that option. Its one JVM also holds the planner and the job manager."""
+        metaspace, framework_off_heap = 256, 128
+        flink = cap_mib - metaspace - min(max(cap_mib // 10, 192), 1024)
+        managed, network = round(flink * self.managed_fraction), max(flink // 10, 64)
+        heap = flink - managed - network - framework_off_heap
+        if heap < 128:
+            raise TooSmall()
+        return (f"-Xms{heap}m -Xmx{heap}m -XX:MaxMetaspaceSize={metaspace}m "
+                f"-XX:MaxDirectMemorySize={network + framework_off_heap}m",
+                {f"taskmanager.memory.{name}": f"{mib} mb"
+                 for name, mib in (("managed.size", managed), ("network.min", network), ("network.max", network))})
+
+    def rest_seconds(self) -> float:
+        return 4
 
     def start(self) -> None:
         trial = self.trial
         self.port = free_port()
+        jvm_options, memory = self.memory_within(trial.cap.mib) if trial.cap else self.memory()
         settings = {
             "rest.bind-port": self.port,
             "pipeline.object-reuse": "true",
@@ -136,13 +185,13 @@ class Flink(Engine):
             "execution.checkpointing.dir": (trial.folder / "checkpoints").as_uri(),
             "state.backend.rocksdb.localdir": self.state,
             "table.exec.sink.upsert-materialize": "NONE",
-            **self.backend, **trial.tuning}
+            **self.backend, **memory, **trial.tuning}
         source = {"properties.isolation.level": "read_committed", "properties.max.poll.records": 5000}
         sink = {"sink.delivery-guarantee": "exactly-once", "sink.transactional-id-prefix": "{topic}",
                 "properties.transaction.timeout.ms": 900000, "properties.batch.size": 262144,
                 "properties.linger.ms": 20, COMPRESSION: settings.pop(COMPRESSION, "none")}
         self.spawn(E2E / "flink", "run", trial.write_job(settings, source, sink),
-                   FLINK_JVM_OPTIONS=f"{JVM_OPTIONS} {self.heap} -Djava.io.tmpdir={trial.folder}")
+                   FLINK_JVM_OPTIONS=f"-XX:+UseParallelGC {jvm_options} -Djava.io.tmpdir={trial.folder}")
         self.wait_until(self.is_running, "Flink to start", POLL_SECONDS)
 
     def jobs(self) -> list[Any]:
@@ -160,8 +209,11 @@ class Flink(Engine):
 
 class FlinkRocksdb(Flink):
     backend = {"state.backend.type": "rocksdb", "execution.checkpointing.incremental": "true",
-               "taskmanager.memory.managed.size": "4 gb", "state.backend.rocksdb.use-bloom-filter": "true"}
-    heap = "-Xmx2g"
+               "state.backend.rocksdb.use-bloom-filter": "true"}
+    managed_fraction = 0.4
+
+    def memory(self) -> tuple[str, Options]:
+        return "-Xms2g -Xmx2g", {"taskmanager.memory.managed.size": "4 gb"}
 
     @classmethod
     def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
@@ -171,41 +223,88 @@ class FlinkRocksdb(Flink):
 
 class FlinkHeap(Flink):
     backend = {"state.backend.type": "hashmap"}
-    heap = "-XX:MaxRAMPercentage=60"
+
+    def memory(self) -> tuple[str, Options]:
+        return "-Xms2g -XX:MaxRAMPercentage=60", {}
 
     def state_bytes(self) -> int:
         """The size of the latest checkpoint, since that is all it keeps on disk."""
-        time.sleep(1)  # The previous one is deleted in the background.
-        self.state = self.trial.folder / "checkpoints"
+        checkpoints = [file.parent for file in self.trial.folder.glob("checkpoints/*/chk-*/_metadata")]
+        self.state = max(checkpoints, key=lambda folder: int(folder.name.removeprefix("chk-")))
         return super().state_bytes()
 
 
-class KafkaStreams(Engine):
+class JoinProgram(Engine):
+    """An engine that takes no SQL. Its program knows only the tables of `join`, in bare JSON on Kafka."""
+    offsets_show_progress = False  # Work remains after the input has been read.
+
+    @staticmethod
+    def knows(workload: Workload | Stream) -> bool:
+        return isinstance(workload, Workload) and JOIN == replace(
+            workload, left=False, zipf=False, compression=JOIN.compression, partitions=JOIN.partitions, size=JOIN.size)
+
+    def join_kind(self) -> str:
+        assert isinstance(self.trial.workload, Workload)
+        return "left" if self.trial.workload.left else "inner"
+
+
+class KafkaStreams(JoinProgram):
     replay_mode = "upsert"
-    offsets_show_progress = False  # Work remains in its internal topics.
 
     @classmethod
     def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
-        # StreamsJoin.java knows only these two tables, in bare JSON with numeric keys.
-        if (isinstance(workload, Stream) or workload.tables != [DOMAINS, USERS] or workload.envelopes or workload.avro
-                or workload.uuids):
-            return {}
-        return {f"commit-{interval}ms": {"commit.interval.ms": interval} for interval in (1000, 100)}
+        """Its caches merge a row's changes for one commit interval, but each of the join's hops waits for a commit."""
+        return {f"commit-{interval}ms-{codec}": {"commit.interval.ms": interval, "producer.compression.type": codec}
+                for interval, codec in ((1000, "lz4"), (100, "lz4"), (1000, "none")) if cls.knows(workload)}
+
+    def rest_seconds(self) -> float:
+        return 2 + 3 * int(str(self.trial.tuning["commit.interval.ms"])) / 1000
 
     def start(self) -> None:
         trial = self.trial
-        assert isinstance(trial.workload, Workload)
+        heap_mib, cache_mib = (trial.cap.mib // 3, trial.cap.mib // 8) if trial.cap else (4096, 2048)
         settings = {
             "application.id": trial.prefix, "bootstrap.servers": trial.brokers, "state.dir": self.state,
             "processing.guarantee": "exactly_once_v2", "topology.optimization": "all", "num.stream.threads": CORES,
-            "statestore.cache.max.bytes": 256 << 20, "producer.batch.size": 262144, "producer.linger.ms": 20,
+            "statestore.cache.max.bytes": heap_mib // 16 << 20, "producer.batch.size": 262144, "producer.linger.ms": 20,
             "producer.transaction.timeout.ms": 120000, **trial.tuning}
         classpath = subprocess.check_output([E2E / "jars", "streams"], text=True)
-        self.spawn("java", *JVM_OPTIONS.split(), "-Xmx4g", f"-Djava.io.tmpdir={trial.folder}", "-cp", classpath,
-                   "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", HERE / "StreamsJoin.java",
-                   "left" if trial.workload.left else "inner", *trial.inputs, *trial.outputs,
-                   *(f"{key}={value}" for key, value in settings.items()))
+        self.spawn("java", "-XX:+UseParallelGC", f"-Xms{heap_mib // 2}m", f"-Xmx{heap_mib}m", "-cp", classpath,
+                   f"-Djava.io.tmpdir={trial.folder}", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+                   f"-Drocksdb.cache.mib={cache_mib}", HERE / "StreamsJoin.java", self.join_kind(), *trial.inputs,
+                   *trial.outputs, *(f"{key}={value}" for key, value in settings.items()))
         self.wait_until(lambda: "state RUNNING" in self.output(), "Kafka Streams to start", POLL_SECONDS)
+
+
+class Pathway(JoinProgram):
+    """At least once, which is what its free edition gives. Its output is in no transaction."""
+    replay_mode = "diffs"
+    home = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cdcjoin" / PATHWAY.replace("==", "-")
+
+    @classmethod
+    def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
+        choices = ((CORES, 100, "lz4"), (CORES, 1500, "lz4"), (1, 100, "lz4"), (CORES, 100, "none"))
+        return {f"{workers}x-commit-{interval}ms-{codec}": {"workers": workers, "interval": interval, "codec": codec}
+                for workers, interval, codec in choices if cls.knows(workload)}
+
+    @classmethod
+    def prepare(cls, workload: Workload | Stream) -> Workload | Stream:
+        """Its Debezium connector needs each record inside {"payload":...}, and a column named `id` cannot be used."""
+        if not (cls.home / "bin/pathway").exists():
+            print(f"Installing {PATHWAY} from PyPI into {cls.home}", file=sys.stderr)
+            subprocess.run([sys.executable, "-m", "venv", cls.home], check=True)
+            subprocess.run([cls.home / "bin/pip", "install", "--quiet", PATHWAY, TELEMETRY], check=True)
+        return replace(workload, format="pathway")
+
+    def rest_seconds(self) -> float:
+        return 2 + int(str(self.trial.tuning["interval"])) / 1000
+
+    def start(self) -> None:
+        trial = self.trial
+        self.spawn(self.home / "bin/python", "-I", HERE / "pathway_join.py", self.join_kind(), trial.brokers,
+                   *trial.inputs, *trial.outputs, self.state, trial.tuning["interval"], trial.tuning["codec"],
+                   PATHWAY_THREADS=str(trial.tuning["workers"]))
+        self.wait_until(lambda: "ready" in self.output(), "Pathway to start", POLL_SECONDS)
 
 
 ENGINES: dict[str, type[Engine]] = {
@@ -213,5 +312,6 @@ ENGINES: dict[str, type[Engine]] = {
     "flink-rocksdb": FlinkRocksdb,
     "flink-heap": FlinkHeap,
     "streams": KafkaStreams,
+    "pathway": Pathway,
     "copy": Copy,
 }

@@ -1,27 +1,39 @@
-/* generate (-b BROKERS -p TOPIC_PREFIX | -d FOLDER) [-s SEED] [-c CHANGES] [-k CODEC] [-aeluz] TABLE...
+/* generate (-b BROKERS -p TOPIC_PREFIX | -d FOLDER) [-s SEED] [-c CHANGES] [-k CODEC] [-f FORMAT] [-i IDS] [-lz]
+ *          TABLE...
  *
  * Writes what Debezium's PostgreSQL connector writes for tables with REPLICA IDENTITY FULL: their snapshot, or with -c
  * the random changes that follow it. Then it prints the counts of events and of records (tombstones included), and
  * the digest of the tables' join. The same seed gives the same bytes.
  *
- *   TABLE   NAME:ROWS:COLUMN,...  Each table also has an `id`. A column is text, or written as COLUMN=TABLE it is a
- *           foreign key to a later table. The join has the first table's id and then every other column.
+ *   TABLE   NAME:ROWS:COLUMN,...  Each table also has an `id`. A column is a word; written as COLUMN*N it is N words,
+ *           and as COLUMN=TABLE a foreign key to a later table. The join has the first table's id and then every other
+ *           column.
  *   -b      Changes are held in an open transaction until standard input ends, so that they all appear at once.
  *   -d      Appends the values, one a line, to FOLDER/NAME.json.
  *   -l      The joins are LEFT joins, and one foreign key in eleven matches nothing.
- *   -e      Keys and values have schema envelopes.
- *   -a      Keys and values are in Confluent's Avro. Table i, from 0, has the schema ids 2i+1 and 2i+2; workloads.py
- *           holds the schemas. It goes with neither -d, -e nor -u.
- *   -u      Ids are UUIDs, in no order. It does not go with -e.
+ *   -f      json       The default.
+ *           envelopes  JSON in schema envelopes.
+ *           pathway    JSON as Pathway needs it: in envelopes, though without the schema, and with `id` named `pk`.
+ *           avro       Confluent's Avro. Table i, from 0, has the schema ids 2i+1 and 2i+2; workloads.py holds the
+ *                      schemas.
+ *           csv        No Debezium: the key and the new row as CSV, and a tombstone alone for a delete.
+ *   -i      numbers    The default. The others need json, as columns of several words do.
+ *           uuids      In no order.
+ *           urls       About 200 bytes, in no order, and the first 48 all alike.
+ *           pairs      Beside each id and each foreign key COLUMN is a word, COLUMN_tenant, that is part of the key.
  *   -z      Foreign keys, and the rows of the first table that are updated, follow Zipf's law with exponent 1.
  *   -k      The producer's compression. */
 #include "bench.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <unistd.h>
 
-enum { TABLES_MAX = 16, COLUMNS_MAX = 64, WORD_BYTES = 16 };
+enum { TABLES_MAX = 16, COLUMNS_MAX = 64, URL_WORDS = 10, TENANTS = 1000, VOCABULARY = 50000 };
+
+typedef enum { JSON, ENVELOPES, PATHWAY, AVRO, CSV } record_format;
+typedef enum { NUMBERS, UUIDS, URLS, PAIRS } id_kind;
+static const char *const FORMATS[] = {"json", "envelopes", "pathway", "avro", "csv", NULL};
+static const char *const ID_KINDS[] = {"numbers", "uuids", "urls", "pairs", NULL};
 
 /* The mix of changes. What is left of 100 deletes a row of the first table. */
 enum { PARENT_UPDATE_PERCENT = 30, UPDATE_PERCENT = 45, MOVE_PERCENT = 15 };
@@ -32,8 +44,10 @@ typedef struct table {
     size_t column_count;
     const char *columns[COLUMNS_MAX];
     struct table *parents[COLUMNS_MAX]; /* NULL for a text column. */
-    uint32_t *cells;                    /* By id and column: a parent's id, or the seed of a word. */
-    text key_schema, value_schema;
+    uint32_t word_counts[COLUMNS_MAX];
+    uint32_t *cells;                 /* By id and column: a parent's id, or the seed of a word. */
+    text key_opening, value_opening; /* Of the envelopes, if any. */
+    text snapshot_ending;            /* What follows `after`, the same in each record of the snapshot. */
     rd_kafka_topic_t *topic;
     FILE *file;
 } table;
@@ -49,7 +63,9 @@ typedef struct {
     table tables[TABLES_MAX];
     size_t table_count;
     bool *deleted; /* By id of the first table. */
-    bool left, envelopes, avro, uuids, zipf;
+    record_format format;
+    id_kind ids;
+    bool left, zipf;
     uint64_t random_state, events, records;
     rd_kafka_t *producer;
 } database;
@@ -80,59 +96,80 @@ static uint32_t random_cell(database *db, const table *parent)
     return random_id(db, parent->row_count + (db->left ? parent->row_count / 10 : 0), db->zipf);
 }
 
-/* Spells a word of 6 to 14 letters. */
-static const char *spell(char word[WORD_BYTES], uint32_t seed)
+/* Words after the first recur among rows, as those of real text do. */
+static void add_words(text *out, uint32_t seed, uint32_t count, const char *separator)
 {
-    static const char consonants[] = "bcdfghklmnprstvz";
-    static const char vowels[] = "aeio";
-    memset(word, 0, WORD_BYTES);
-    uint64_t bits = scramble(seed);
-    for (size_t i = 0; i < 6 + seed % 9; i++, bits >>= 4)
-        word[i] = *(i % 2 ? vowels + bits % 4 : consonants + bits % 16);
-    return word;
+    char word[WORD_BYTES];
+    add_string(out, spell(word, seed));
+    for (uint64_t i = 1; i < count; i++) {
+        add_string(out, separator);
+        add_string(out, spell(word, (uint32_t)(scramble(i << 32 | seed) % VOCABULARY)));
+    }
 }
 
-static void add_id(text *out, const database *db, uint32_t id)
+static void add_uuid(text *out, uint32_t id)
 {
-    if (!db->uuids) {
-        add(out, "%" PRIu32, id);
-        return;
-    }
     unsigned first = (unsigned)scramble(id);
     unsigned second = (unsigned)scramble(first);
     unsigned third = (unsigned)scramble(second);
-    add(out, "\"%08x-%04x-4%03x-a%03x-%04x%08" PRIx32 "\"", first, second >> 16, second & 0xfff, third & 0xfff,
-        third >> 16, id);
+    add(out, "%08x-%04x-4%03x-a%03x-%04x%0*" PRIx32, first, second >> 16, second & 0xfff, third & 0xfff, third >> 16,
+        KEY_NUMBER_DIGITS, id);
+}
+
+/* Adds the value of the member `column`, and for a pair its second member. */
+static void add_id(text *out, const database *db, const char *column, uint32_t id)
+{
+    char word[WORD_BYTES];
+    if (db->ids == NUMBERS) {
+        add(out, "%" PRIu32, id);
+    } else if (db->ids == PAIRS) {
+        add(out, "%" PRIu32 ",\"%s_tenant\":\"%s\"", id, column, spell(word, (uint32_t)(scramble(id) % TENANTS)));
+    } else {
+        add_string(out, "\"");
+        if (db->ids == URLS) {
+            add_string(out, "https://registry.example.com/api/v2/directories/");
+            add_words(out, id, URL_WORDS, "/");
+            add_string(out, "/");
+        }
+        add_uuid(out, id);
+        add_string(out, "\"");
+    }
 }
 
 /* Adds a comma and a member for each column. Without `cells`, the members are null. */
 static void add_columns(text *out, const database *db, const table *t, const uint32_t *cells)
 {
-    char word[WORD_BYTES];
     for (size_t c = 0; c < t->column_count; c++) {
-        add(out, ",\"%s\":%s", t->columns[c], cells ? "" : "null");
-        if (cells && t->parents[c])
-            add_id(out, db, cells[c]);
-        else if (cells)
-            add(out, "\"%s\"", spell(word, cells[c]));
+        add_string(out, ",\"");
+        add_string(out, t->columns[c]);
+        add_string(out, "\":");
+        if (!cells) {
+            add_string(out, "null");
+        } else if (t->parents[c]) {
+            add_id(out, db, t->columns[c], cells[c]);
+        } else {
+            add_string(out, "\"");
+            add_words(out, cells[c], t->word_counts[c], " ");
+            add_string(out, "\"");
+        }
     }
 }
 
 static void open_row(text *out, const database *db, uint32_t id)
 {
-    add(out, "{\"id\":");
-    add_id(out, db, id);
+    add_string(out, db->format == PATHWAY ? "{\"pk\":" : "{\"id\":");
+    add_id(out, db, "id", id);
 }
 
 static void add_row(text *out, const database *db, const table *t, uint32_t id, const uint32_t *cells)
 {
     if (!cells) {
-        add(out, "null");
+        add_string(out, "null");
         return;
     }
     open_row(out, db, id);
     add_columns(out, db, t, cells);
-    add(out, "}");
+    add_string(out, "}");
 }
 
 /* Adds the Connect schemas of `fields`, a list of TYPE:NAME. */
@@ -148,11 +185,11 @@ static void describe(table *t)
 {
     static const char open_struct[] = "{\"type\":\"struct\",\"fields\":[";
     static const char id_field[] = "{\"type\":\"int64\",\"optional\":false,\"field\":\"id\"}";
-    add(&t->key_schema,
+    add(&t->key_opening,
         "{\"schema\":%s%s],\"optional\":false,\"name\":\"shop.public.%s.Key\"},\"payload\":", open_struct, id_field,
         t->name);
 
-    text *out = &t->value_schema;
+    text *out = &t->value_opening;
     add(out, "{\"schema\":%s", open_struct);
     for (int image = 0; image < 2; image++) {
         add(out, "%s%s", open_struct, id_field);
@@ -178,34 +215,63 @@ static void add_times(text *out, uint64_t time_us)
     add(out, "\"ts_ms\":%" PRIu64 ",\"ts_us\":%" PRIu64 ",\"ts_ns\":%" PRIu64 "000", time_us / 1000, time_us, time_us);
 }
 
-static void write_json(text *key, text *value, const database *db, const table *t, const event *e)
+/* The members that follow `after`. */
+static void add_ending(text *out, const table *t, const event *e)
 {
-    const char *close = db->envelopes ? "}}" : "}";
-    add(key, "%s", t->key_schema.bytes);
-    open_row(key, db, e->id);
-    add(key, "%s", close);
-
-    add(value, "%s{\"before\":", t->value_schema.bytes);
-    add_row(value, db, t, e->id, e->before);
-    add(value, ",\"after\":");
-    add_row(value, db, t, e->id, e->after);
-    add(value, ",\"source\":{\"version\":\"3.6.1.Final\",\"connector\":\"postgresql\",\"name\":\"shop\",");
-    add_times(value, e->committed_us);
-    add(value,
+    add_string(out, ",\"source\":{\"version\":\"3.6.1.Final\",\"connector\":\"postgresql\",\"name\":\"shop\",");
+    add_times(out, e->committed_us);
+    add(out,
         ",\"snapshot\":\"%s\",\"db\":\"shop\",\"sequence\":\"[\\\"%" PRIu64 "\\\",\\\"%" PRIu64 "\\\"]\","
-        "\"schema\":\"public\",\"table\":\"%s\",\"txId\":%" PRIu64 ",\"lsn\":%" PRIu64 ",\"xmin\":null},",
-        e->op == 'r' ? "true" : "false", e->lsn - 56, e->lsn, t->name, e->transaction, e->lsn);
-    add(value, "\"transaction\":null,\"op\":\"%c\",", e->op);
-    add_times(value, e->captured_us);
-    add(value, "%s", close);
+        "\"schema\":\"public\",\"table\":\"%s\",\"txId\":%" PRIu64 ",\"lsn\":%" PRIu64 ",\"xmin\":null},"
+        "\"transaction\":null,\"op\":\"%c\",",
+        e->op == 'r' ? "true" : "false", e->lsn - 56, e->lsn, t->name, e->transaction, e->lsn, e->op);
+    add_times(out, e->captured_us);
+}
+
+static void write_json(text *key, text *value, const database *db, table *t, const event *e)
+{
+    const char *close = db->format == JSON ? "}" : "}}";
+    add_string(key, t->key_opening.bytes);
+    open_row(key, db, e->id);
+    add_string(key, close);
+
+    add_string(value, t->value_opening.bytes);
+    add_string(value, "{\"before\":");
+    add_row(value, db, t, e->id, e->before);
+    add_string(value, ",\"after\":");
+    add_row(value, db, t, e->id, e->after);
+    if (e->op == 'r' && t->snapshot_ending.len == 0)
+        add_ending(&t->snapshot_ending, t, e);
+    if (e->op == 'r')
+        add_string(value, t->snapshot_ending.bytes);
+    else
+        add_ending(value, t, e);
+    add_string(value, close);
+}
+
+static void write_csv(text *key, text *value, const table *t, const event *e)
+{
+    char word[WORD_BYTES];
+    add(key, "%" PRIu32, e->id);
+    add_string(value, key->bytes);
+    for (size_t c = 0; e->after && c < t->column_count; c++) {
+        if (t->parents[c])
+            add(value, ",%" PRIu32, e->after[c]);
+        else
+            add(value, ",%s", spell(word, e->after[c]));
+    }
 }
 
 /* Avro's long, for a number that is not negative. A union's branch is one too. */
 static void add_long(text *out, uint64_t number)
 {
+    char digits[11] = "";
+    char *digit = digits;
     for (number *= 2; number > 0x7f; number >>= 7)
-        add(out, "%c", (int)(number & 0x7f) | 0x80);
-    add(out, "%c", (int)number);
+        *digit++ = (char)(number | 0x80);
+    *digit = (char)number;
+    add_string(out, digits);
+    out->len += number == 0; /* A zero is the string's own terminator. */
 }
 
 /* Writes a value for each letter of `layout`: l takes a uint64_t and s a string; L and S are the same in a union
@@ -222,7 +288,7 @@ static void add_avro(text *out, const char *layout, ...)
         } else if (*layout != '0') {
             const char *string = va_arg(args, const char *);
             add_long(out, strlen(string));
-            add(out, "%s", string);
+            add_string(out, string);
         }
     }
     va_end(args);
@@ -267,15 +333,23 @@ static void emit(database *db, table *t, char op, uint32_t id, const uint32_t *b
     uint64_t time_us = 1767225600000000U + position * 97;
     event e = {op, id, before, after, 26000000000U + position * 184, 7000000 + position, time_us, time_us + 212345};
     key.len = value.len = 0;
-    (db->avro ? write_avro : write_json)(&key, &value, db, t, &e);
+    if (db->format == AVRO)
+        write_avro(&key, &value, db, t, &e);
+    else if (db->format == CSV)
+        write_csv(&key, &value, t, &e);
+    else
+        write_json(&key, &value, db, t, &e);
 
-    db->records++;
     if (t->file) {
         if (fprintf(t->file, "%s\n", value.bytes) < 0)
             err(1, "%s", t->name);
+        db->records++;
         return;
     }
-    produce(db->producer, t->topic, key.bytes, key.len, value.bytes, value.len);
+    if (after || db->format != CSV) {
+        produce(db->producer, t->topic, key.bytes, key.len, value.bytes, value.len);
+        db->records++;
+    }
     if (op == 'd') {
         produce(db->producer, t->topic, key.bytes, key.len, NULL, 0);
         db->records++;
@@ -380,7 +454,9 @@ static void parse_table(database *db, table *t, char *spec)
     size_t foreign_keys = 0;
     for (; spec && t->column_count < COLUMNS_MAX; t->column_count++) {
         char *column = strsep(&spec, ",");
-        t->columns[t->column_count] = strsep(&column, "=");
+        char *words = strsep(&column, "=");
+        t->columns[t->column_count] = strsep(&words, "*");
+        t->word_counts[t->column_count] = words ? (uint32_t)strtoul(words, NULL, 10) : 1;
         t->parents[t->column_count] = column ? find_later_table(db, t, column) : NULL;
         foreign_keys += column != NULL;
     }
@@ -388,8 +464,12 @@ static void parse_table(database *db, table *t, char *spec)
         errx(2, "table %s needs rows, a text column, at most %d columns, and a foreign key if it is the first", t->name,
              COLUMNS_MAX);
     t->cells = allocate((t->row_count + 1UL) * t->column_count, sizeof *t->cells);
-    if (db->envelopes)
+    if (db->format == ENVELOPES)
         describe(t);
+    if (db->format == PATHWAY) {
+        add_string(&t->key_opening, "{\"payload\":");
+        add_string(&t->value_opening, "{\"payload\":");
+    }
 }
 
 static void open_output(database *db, table *t, const char *prefix, const char *folder)
@@ -408,10 +488,12 @@ static void open_output(database *db, table *t, const char *prefix, const char *
     }
 }
 
-static void flush_output(database *db)
+static unsigned find_name(const char *const *names, const char *name)
 {
-    if (db->producer ? rd_kafka_flush(db->producer, TIMEOUT_MS) != 0 : fflush(NULL) != 0)
-        errx(1, "could not write every record");
+    for (unsigned i = 0; names[i]; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    errx(2, "\"%s\" is not a choice, as \"%s\" is", name, names[0]);
 }
 
 int main(int argc, char **argv)
@@ -422,26 +504,27 @@ int main(int argc, char **argv)
     const char *folder = NULL;
     const char *codec = "none";
     uint64_t changes = 0;
-    for (int option = 0; (option = getopt(argc, argv, "b:p:d:s:c:k:aeluz")) != -1;) {
+    for (int option = 0; (option = getopt(argc, argv, "b:p:d:s:c:k:f:i:lz")) != -1;) {
         brokers = option == 'b' ? optarg : brokers;
         prefix = option == 'p' ? optarg : prefix;
         folder = option == 'd' ? optarg : folder;
         changes = option == 'c' ? strtoull(optarg, NULL, 10) : changes;
         db.random_state = option == 's' ? scramble(strtoull(optarg, NULL, 10)) : db.random_state;
         codec = option == 'k' ? optarg : codec;
-        db.avro |= option == 'a';
-        db.uuids |= option == 'u';
+        db.format = option == 'f' ? find_name(FORMATS, optarg) : db.format;
+        db.ids = option == 'i' ? find_name(ID_KINDS, optarg) : db.ids;
         db.zipf |= option == 'z';
         db.left |= option == 'l';
-        db.envelopes |= option == 'e';
         if (option == '?')
             return 2;
     }
     db.table_count = (size_t)(argc - optind);
     if (!brokers == !folder || db.table_count < 2 || db.table_count > TABLES_MAX)
         errx(2, "usage: generate (-b BROKERS -p PREFIX | -d FOLDER) [-s SEED] [-c CHANGES] [OPTIONS] TABLE TABLE...");
-    if (db.avro + db.envelopes + db.uuids > 1 || (db.avro && folder))
-        errx(2, "-a, -e and -u exclude one another, and -a needs -b");
+    if (db.format != JSON && db.ids != NUMBERS)
+        errx(2, "-i needs -f json");
+    if (db.format >= AVRO && folder)
+        errx(2, "-d writes only JSON");
 
     if (brokers)
         db.producer = open_producer(brokers, changes ? "generate" : NULL, codec);
@@ -456,14 +539,6 @@ int main(int argc, char **argv)
     load(&db, changes == 0);
     for (uint64_t i = 0; i < changes; i++)
         change(&db);
-    flush_output(&db);
-    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", db.events, db.records, digest_join(&db));
-    if (fflush(stdout) != 0)
-        err(1, "stdout");
-    if (brokers && changes) {
-        while (getchar() != EOF)
-            continue;
-        must(rd_kafka_commit_transaction(db.producer, -1));
-    }
+    finish_feeding(db.producer, changes > 0, db.events, db.records, digest_join(&db));
     return 0;
 }

@@ -10,7 +10,6 @@
 #include "bench.h"
 
 #include <arpa/inet.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -251,13 +250,8 @@ static void consume(char **args)
 {
     int unfinished = 0;
     rd_kafka_t *consumer = open_consumer(args[0], args + 1, 1, RD_KAFKA_OFFSET_END, &unfinished);
-    while (unfinished > 0) {
-        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer, TIMEOUT_MS);
-        if (!message)
-            errx(1, "timed out reading %s", args[1]);
-        unfinished -= !is_record(message);
-        rd_kafka_message_destroy(message);
-    }
+    for (rd_kafka_message_t *earlier; (earlier = next_record(consumer, &unfinished));)
+        rd_kafka_message_destroy(earlier);
     listener l = start_listening();
     while (goes_on(&l)) {
         rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer, POLL_MS);

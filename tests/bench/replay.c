@@ -1,4 +1,4 @@
-/* replay BROKERS TOPIC MODE [AVRO_SCHEMA]
+/* replay BROKERS MODE AVRO_SCHEMA TOPIC...
  *
  * Replays the committed records of a changelog, and prints their count and the digest of the rows that remain, to be
  * compared with the generator's. Rows are flat JSON objects that start with an id. The modes:
@@ -6,19 +6,22 @@
  *   keyed    Debezium envelopes. The last one of an id wins, and each `before` must be the `after` that preceded it.
  *   netted   Debezium envelopes in any order: each `after` adds a row and each `before` takes one away.
  *   upsert   Bare rows and tombstones, keyed by id. The last one of an id wins.
+ *   diffs    Bare rows that end in Pathway's members: `diff` is 1 to add the row and -1 to take it away.
  *   count    Any records. They are only counted.
  *
- * With a schema, the values are in Confluent's Avro, and each is first turned into JSON. */
+ * Unless the schema is empty, the values are in Confluent's Avro, and each is first turned into JSON. Of N topics, the
+ * first must hold the ids that leave 0 when divided by N, the second those that leave 1, and so on. */
 #include "bench.h"
 
 #include <cjson/cJSON.h>
-#include <inttypes.h>
 
 enum { ID_MAX = 1 << 28 }; /* Pages that no id touches cost no memory. */
 
 typedef struct {
     uint64_t *hashes; /* By id; 0 for no row. */
     uint64_t digest;
+    char **topics;
+    size_t topic_count;
 } view;
 
 typedef struct {
@@ -32,19 +35,26 @@ static row parse_row(const char *json, const char *end)
     const char *close = memchr(json, '}', (size_t)(end - json));
     const char *colon = close ? memchr(json, ':', (size_t)(close - json)) : NULL;
     size_t id = colon ? strtoul(colon + 1, NULL, 10) : 0;
-    if (colon && colon[1] == '"' && close - colon > 2 + UUID_NUMBER_OFFSET)
-        id = strtoul(colon + 2 + UUID_NUMBER_OFFSET, NULL, 16);
+    const char *quote = colon && colon[1] == '"' ? memchr(colon + 2, '"', (size_t)(close - colon - 2)) : NULL;
+    if (quote && quote - colon >= 2 + KEY_NUMBER_DIGITS)
+        id = strtoul(quote - KEY_NUMBER_DIGITS, NULL, 16);
     if (id == 0 || id >= ID_MAX)
         errx(1, "not a row: %.*s", (int)(end - json), json);
     return (row){id, hash_row(json, (size_t)(close + 1 - json))};
 }
 
 /* `opening` is a member's name up to and including the brace of its value. */
-static row find_row(const rd_kafka_message_t *message, const char *opening)
+static row find_row(const view *rows, const rd_kafka_message_t *message, const char *opening)
 {
     const char *value = message->payload;
     const char *found = value ? memmem(value, message->len, opening, strlen(opening)) : NULL;
-    return found ? parse_row(found + strlen(opening) - 1, value + message->len) : (row){0};
+    if (!found)
+        return (row){0};
+    row parsed = parse_row(found + strlen(opening) - 1, value + message->len);
+    const char *topic = rd_kafka_topic_name(message->rkt);
+    if (strcmp(topic, rows->topics[parsed.id % rows->topic_count]) != 0)
+        errx(1, "row %zu does not belong in %s", parsed.id, topic);
+    return parsed;
 }
 
 static void store(view *rows, size_t id, uint64_t hash)
@@ -55,8 +65,8 @@ static void store(view *rows, size_t id, uint64_t hash)
 
 static void apply_keyed(view *rows, const rd_kafka_message_t *message)
 {
-    row before = find_row(message, "\"before\":{");
-    row after = find_row(message, "\"after\":{");
+    row before = find_row(rows, message, "\"before\":{");
+    row after = find_row(rows, message, "\"after\":{");
     size_t id = after.id ? after.id : before.id;
     if (rows->hashes[id] != before.hash)
         errx(1, "`before` is not the last `after`: %.*s", (int)message->len, (const char *)message->payload);
@@ -65,7 +75,7 @@ static void apply_keyed(view *rows, const rd_kafka_message_t *message)
 
 static void apply_netted(view *rows, const rd_kafka_message_t *message)
 {
-    rows->digest += find_row(message, "\"after\":{").hash - find_row(message, "\"before\":{").hash;
+    rows->digest += find_row(rows, message, "\"after\":{").hash - find_row(rows, message, "\"before\":{").hash;
 }
 
 static void apply_upsert(view *rows, const rd_kafka_message_t *message)
@@ -73,6 +83,19 @@ static void apply_upsert(view *rows, const rd_kafka_message_t *message)
     const char *key = message->key;
     const char *value = message->payload;
     store(rows, parse_row(key, key + message->key_len).id, value ? parse_row(value, value + message->len).hash : 0);
+}
+
+static void apply_diffs(view *rows, const rd_kafka_message_t *message)
+{
+    static const char diff[] = ",\"diff\":";
+    static text json;
+    const char *value = message->payload;
+    const char *end = value ? memmem(value, message->len, diff, strlen(diff)) : NULL;
+    if (!end)
+        errx(1, "a record has no diff: %.*s", (int)message->len, value ? value : "");
+    json.len = 0;
+    add(&json, "%.*s}", (int)(end - value), value);
+    rows->digest += (uint64_t)strtol(end + strlen(diff), NULL, 10) * hash_row(json.bytes, json.len);
 }
 
 typedef struct {
@@ -161,8 +184,7 @@ static rd_kafka_message_t as_json(rd_kafka_message_t message, const cJSON *schem
 
 int main(int argc, char **argv)
 {
-    const char *mode = argc == 4 || argc == 5 ? argv[3] : "";
-    cJSON *schema = argc == 5 ? cJSON_Parse(argv[4]) : NULL;
+    const char *mode = argc >= 5 ? argv[2] : "";
     void (*apply)(view *, const rd_kafka_message_t *) = NULL;
     if (strcmp(mode, "keyed") == 0)
         apply = apply_keyed;
@@ -170,27 +192,22 @@ int main(int argc, char **argv)
         apply = apply_netted;
     else if (strcmp(mode, "upsert") == 0)
         apply = apply_upsert;
+    else if (strcmp(mode, "diffs") == 0)
+        apply = apply_diffs;
     else if (strcmp(mode, "count") != 0)
-        errx(2, "usage: replay BROKERS TOPIC keyed|netted|upsert|count [AVRO_SCHEMA]");
-    if (argc == 5 && !schema)
+        errx(2, "usage: replay BROKERS keyed|netted|upsert|diffs|count AVRO_SCHEMA TOPIC...");
+    cJSON *schema = cJSON_Parse(argv[3]);
+    if (*argv[3] && !schema)
         errx(2, "the schema is not JSON");
 
     int unfinished = 0;
-    rd_kafka_t *consumer = open_consumer(argv[1], argv + 2, 1, 0, &unfinished);
-    view rows = {.hashes = allocate(ID_MAX, sizeof *rows.hashes)};
+    rd_kafka_t *consumer = open_consumer(argv[1], argv + 4, argc - 4, 0, &unfinished);
+    view rows = {.hashes = allocate(ID_MAX, sizeof *rows.hashes), .topics = argv + 4, .topic_count = (size_t)argc - 4};
     uint64_t records = 0;
-    while (unfinished > 0) {
-        rd_kafka_message_t *message = rd_kafka_consumer_poll(consumer, TIMEOUT_MS);
-        if (!message)
-            errx(1, "timed out reading %s", argv[2]);
-        if (is_record(message)) {
-            records++;
-            rd_kafka_message_t json = as_json(*message, schema);
-            if (apply)
-                apply(&rows, &json);
-        } else {
-            unfinished--;
-        }
+    for (rd_kafka_message_t *message; (message = next_record(consumer, &unfinished)); records++) {
+        rd_kafka_message_t json = as_json(*message, schema);
+        if (apply)
+            apply(&rows, &json);
         rd_kafka_message_destroy(message);
     }
     printf("%" PRIu64 " %" PRIu64 "\n", records, rows.digest);

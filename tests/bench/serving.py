@@ -21,10 +21,9 @@ from databases import PASSWORD, Postgres
 from engines import CORES, HERE, PROGRAMS, Cdcjoin, Engine, FlinkRocksdb, Trial
 from servers import Kafka, request
 from timing import Stopwatch, moment, private_bytes
-from workloads import DOMAINS, OUTPUT, USERS, Workload
+from workloads import JOIN, OUTPUT
 
-WORKLOAD = Workload([DOMAINS, USERS])
-PARTS = ("idle", "lookups", "export", "busy", "latency")
+PARTS = ("idle", "lookups", "export", "busy", "latency", "subscribers")
 ROWS = f"/v1/views/{OUTPUT}/rows"
 SCHEMA = """
     CREATE TABLE users AS SELECT DISTINCT user_id AS id, firstname, lastname FROM exported ORDER BY 1;
@@ -45,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--busy-clients", type=int, default=1, help="that look rows up during the flow of `busy`")
     parser.add_argument("--busy-rate", type=int, default=50_000, help="changes a second in `busy`")
-    parser.add_argument("--rate", type=int, default=10_000, help="changes a second in `latency`")
+    parser.add_argument("--rate", type=int, default=10_000, help="changes a second in `latency` and `subscribers`")
     parser.add_argument("--subscribers", type=int, default=1000)
     parser.add_argument("--flink", action="store_true", help="also time Flink's latency, with checkpoints every second")
     return parser.parse_args()
@@ -91,6 +90,10 @@ def figures_of(process: subprocess.Popen[str]) -> list[float]:
     return [float(word) for word in words]
 
 
+def written_bytes(engine: Engine) -> int:
+    return int(Path(f"/proc/{engine.process.pid}/io").read_text().partition("\nwrite_bytes:")[2].split()[0])
+
+
 class TunedPostgres(Postgres):
     def spawn(self, *command: object, user: str | None = None, **environment: str) -> None:
         super().spawn(*command, "--shared_buffers=1GB", "--work_mem=256MB", "--maintenance_work_mem=512MB",
@@ -105,7 +108,7 @@ class TunedPostgres(Postgres):
 class Bench:
     def __init__(self, kafka: Kafka, scratch: Path, args: argparse.Namespace) -> None:
         self.kafka, self.scratch, self.args = kafka, scratch, args
-        self.domains, self.users = (max(1, round(table.rows * args.scale)) for table in WORKLOAD.tables)
+        self.domains, self.users = (max(1, round(table.rows * args.scale)) for table in JOIN.tables)
         self.exported = scratch / "exported.csv"
         self.port = 0
 
@@ -114,10 +117,10 @@ class Bench:
         """An engine that has published the join of the first load."""
         name = engine_type.__name__.lower()
         (self.scratch / name).mkdir()
-        trial = Trial(WORKLOAD, self.kafka.brokers, f"{name}_", self.scratch / name, tuning)
-        self.kafka.create_topics([*trial.inputs, *trial.outputs], 4)
+        trial = Trial(JOIN, self.kafka.brokers, f"{name}_", self.scratch / name, tuning)
+        self.kafka.create_topics([*trial.inputs, *trial.outputs], JOIN.partitions)
         output_of(PROGRAMS / "generate", "-b", trial.brokers, "-p", trial.prefix,
-                  *WORKLOAD.generator_arguments(self.args.scale, changes=False))
+                  *JOIN.generator_arguments(self.args.scale, changes=False))
         with ExitStack() as stack:
             with closing(Stopwatch(self.kafka, trial)) as stopwatch:
                 engine = stack.enter_context(engine_type(trial))
@@ -161,7 +164,7 @@ class Bench:
         return rate, p99_us
 
     def lookups(self, postgres: TunedPostgres, what: str, column: str, largest: int) -> None:
-        args, query = self.args, f"{WORKLOAD.query()} WHERE domains.{column} = "
+        args, query = self.args, f"{JOIN.query()} WHERE domains.{column} = "
         for value in range(1, largest + 1, max(1, largest // 50)):
             ours = sorted(request(self.port, "GET", f"{ROWS}?{column}={value}")[1]["rows"], key=lambda row: row["id"])
             if ours != postgres.execute(f"{query}{value} ORDER BY 1"):
@@ -184,7 +187,7 @@ class Bench:
             if lines != self.domains + 1:
                 raise RuntimeError(f"{command[0]} gave {lines} lines for {self.domains} rows")
             return self.domains / (time.monotonic() - start)
-        copy = f"COPY ({WORKLOAD.query()}) TO STDOUT (FORMAT csv, HEADER)"
+        copy = f"COPY ({JOIN.query()}) TO STDOUT (FORMAT csv, HEADER)"
         compare("Export as CSV", "rows a second",
                 [(rate("curl", "-fsS", "--noproxy", "*", self.url("?format=csv")),
                   rate("psql", "-X", "-c", copy, postgres.url)) for _ in range(self.args.runs)])
@@ -218,16 +221,20 @@ class Bench:
     def latency(self, engine: Engine, *listener: object) -> tuple[str, float, int]:
         """Gives the figures as text, the 99th percentile, and how many connections lasted."""
         with live(*listener) as listening, self.flow(engine, self.args.rate) as producer:
+            start, written = moment(engine), written_bytes(engine)
             seconds, = figures_of(producer)
+            cores = (moment(engine).cpu_seconds - start.cpu_seconds) / seconds
+            written = written_bytes(engine) - written
             if isinstance(engine, Cdcjoin):
                 self.wait_until_applied(engine)
             else:
-                time.sleep(5)  # Several checkpoints.
+                time.sleep(3)  # Several checkpoints.
             listening.send_signal(signal.SIGTERM)
             rows, median_us, p99_us, largest_us, connections = figures_of(listening)
         sent = self.args.rate * self.args.flow_seconds
         return (f"p50 {median_us / 1000:.1f} ms, p99 {p99_us / 1000:.1f} ms, most {largest_us / 1000:.0f} ms; "
-                f"{rows:,.0f} rows from {sent:,} changes in {seconds:.1f} s"), p99_us, int(connections)
+                f"{rows:,.0f} rows from {sent:,} changes in {seconds:.1f} s; {cores:.0%} of a core, "
+                f"{written / seconds / 2**20:,.1f} MiB a second to disk"), p99_us, int(connections)
 
     def consumer_latency(self, engine: Engine) -> tuple[str, float, int]:
         return self.latency(engine, "consume", self.kafka.brokers, *engine.trial.outputs)
@@ -248,11 +255,12 @@ class Bench:
                         self.export(postgres)
             if "busy" in args.parts:
                 self.busy(engine)
+            for part, count in ("latency", 1), ("subscribers", args.subscribers):
+                if part in args.parts:
+                    text, _, held = self.latency(engine, "subscribe", self.port, self.users, count)
+                    report(f"From produce to HTTP, {held:,} of {count:,} subscribers held", text)
             if "latency" not in args.parts:
                 return
-            for count in 1, args.subscribers:
-                text, _, held = self.latency(engine, "subscribe", self.port, self.users, count)
-                report(f"From produce to HTTP, {held:,} of {count:,} subscribers held", text)
             ours, our_p99, _ = self.consumer_latency(engine)
         theirs, their_p99 = "", 0.0
         if args.flink:

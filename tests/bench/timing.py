@@ -1,8 +1,11 @@
 """Times one engine on one workload: the first load, then the later changes.
 
-Only the engine, the broker and a light poll of the output's offsets run while the clock does. Each trial gets fresh
-topics from the same seed. The changes are written beforehand in a transaction, and its commit starts their clock. A
-clock stops at the last commit to the output, which is known to be the last once the engine has come to rest.
+Only the engine, the broker and a light poll of the output's offsets run while the clock does. The changes are written
+beforehand in a transaction, and its commit starts their clock. A clock stops at the last commit to the output, which is
+known to be the last once the engine has come to rest.
+
+Each trial gets fresh topics that hold the same bytes, from the same seed. Trials cannot share topics: changes that one
+engine has been shown cannot be hidden again for the next one's first load.
 """
 
 import os
@@ -10,35 +13,20 @@ import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Iterator
 
-from drivers import JoinDriver, StreamDriver
+from drivers import driver_type
 from engines import POLL_SECONDS, Engine, Trial
+from results import Measurement
 from servers import Kafka
-from workloads import Stream
 
-QUIET_SECONDS = 2  # Output that stands still for this long may be complete.
-REST_SECONDS = 6  # An engine that is also idle for this long has nothing left to do.
+QUIET_SECONDS = 1  # Output that stands still for this long may be complete.
+CAPPED_PATIENCE = 4  # An engine that waits for the disk looks as if it were at rest, so it gets this many times longer.
 IDLE_CORES = 0.2
-SILENCE_SECONDS_MAX = 1800
-PHASES = ("first load", "changes")
 
 
 class TooSlow(Exception):
-    """The trial ran past its `seconds_max`."""
-
-
-@dataclass
-class Measurement:
-    events: int
-    seconds: float
-    cpu_seconds: float
-    private_bytes: int  # The peak of anonymous memory. Mapped files and the page cache can be reclaimed.
-    state_bytes: int
-
-    @property
-    def rate(self) -> float:
-        return self.events / self.seconds
+    """A phase ran past the trial's `seconds_max`."""
 
 
 @dataclass
@@ -92,6 +80,9 @@ class Stopwatch:
         return all(offset >= end - 1 for offset, end in zip(offsets, Kafka.end_offsets(self.written, self.inputs)))
 
     def measure(self, engine: Engine, events: int, release: Callable[[], None] = lambda: None) -> Measurement:
+        trial = engine.trial
+        patience = CAPPED_PATIENCE if trial.cap else 1
+        rest_seconds = engine.rest_seconds() * patience
         start = last_write = last_commit = busy = moment(engine)
         release()
         unasked = False  # Something was written after the last request to commit.
@@ -108,44 +99,42 @@ class Stopwatch:
             if committed != self.last_ends[0]:
                 last_commit = now
             self.last_ends = committed, written
-            if now.cpu_seconds - busy.cpu_seconds > IDLE_CORES * REST_SECONDS:
+            if now.cpu_seconds - busy.cpu_seconds > IDLE_CORES * rest_seconds:
                 busy = now
 
-            if last_write.seconds - start.seconds > engine.trial.seconds_max:
-                raise TooSlow()
             quiet_seconds = now.seconds - last_write.seconds
-            if quiet_seconds > SILENCE_SECONDS_MAX:
-                raise RuntimeError(f"wrote nothing for {SILENCE_SECONDS_MAX} s")
-            if quiet_seconds < QUIET_SECONDS:
+            if now.seconds - start.seconds - min(quiet_seconds, 2 * rest_seconds) > trial.seconds_max:
+                raise TooSlow()
+            if quiet_seconds < QUIET_SECONDS * patience:
                 continue
             if committed != written:
                 if engine.commits_on_request and unasked:
                     engine.request_commit()
                     excused_seconds, unasked = quiet_seconds, False  # The wait was ours, not the engine's.
             elif last_commit is not start and (
-                    min(quiet_seconds, now.seconds - busy.seconds) > REST_SECONDS
-                    or engine.offsets_show_progress and self.input_is_consumed()):
+                    min(quiet_seconds, now.seconds - busy.seconds) > rest_seconds
+                    or engine.offsets_show_progress and self.inputs and self.input_is_consumed()):
                 return Measurement(events, last_commit.seconds - start.seconds - excused_seconds,
                                    last_commit.cpu_seconds - start.cpu_seconds, peak, engine.state_bytes())
 
 
-def run_trial(kafka: Kafka, trial: Trial, engine_type: type[Engine], scale: float, seed: int,
-              partitions: int) -> dict[str, Measurement]:
-    driver_type = StreamDriver if isinstance(trial.workload, Stream) else JoinDriver
+def run_trial(kafka: Kafka, trial: Trial, engine_type: type[Engine], scale: float, seed: int) -> Iterator[Measurement]:
+    """Yields each phase once its output has been checked."""
     with ExitStack() as stack:
         stack.callback(kafka.delete_topics, trial.prefix)
-        kafka.create_topics([*trial.inputs, *trial.outputs], partitions)
+        kafka.create_topics([*trial.inputs, *trial.outputs], trial.workload.partitions)
         stopwatch = stack.enter_context(closing(Stopwatch(kafka, trial)))
-        driver = stack.enter_context(driver_type(kafka, trial, scale, seed))
+        driver = stack.enter_context(driver_type(trial.workload)(trial, scale, seed))
 
         events = driver.load()
         os.sync()  # The generator's pages are not written back on the engine's time.
         engine = stack.enter_context(engine_type(trial))
         first_load = stopwatch.measure(engine, events)
         driver.check(engine)
+        yield first_load
 
         events = driver.hold_changes()
         os.sync()
         changes = stopwatch.measure(engine, events, driver.release_changes)
         driver.check(engine)
-    return dict(zip(PHASES, (first_load, changes)))
+        yield changes

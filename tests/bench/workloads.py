@@ -1,21 +1,20 @@
 """The benchmark's workloads: their tables, their job file and the generator's arguments. To add one, add a row."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Mapping
 
 Options = Mapping[str, object]
 CHANGES = 2_000_000
+PARTITIONS = 4
 OUTPUT = "joined"
 # Debezium's `source` for PostgreSQL, in the order of generate.c. A type with a question mark allows null.
 SOURCE_FIELDS = ("version:string connector:string name:string ts_ms:long ts_us:long? ts_ns:long? snapshot:string? "
                  "db:string sequence:string? schema:string table:string txId:long? lsn:long? xmin:long?")
-PROBES = ("sp", "mn", "vr", "xx", "qa")
-ROUTES = {  # By sink: what becomes of the name, in SQL and in Python.
-    "sp": ("UPPER(name)", str.upper),
-    "mn": ("SUBSTRING(name FROM 1 FOR 3)", lambda name: name[:3]),
-    "vr": ("REPLACE(name, ' ', '_')", lambda name: name.replace(" ", "_")),
-    "others": ("REGEXP_REPLACE(name, '[0-9]+', '#')", lambda name: re.sub("[0-9]+", "#", name)),
+ROUTES = {  # By sink: what becomes of the name. lines.c does the same.
+    "sp": "UPPER(name)",
+    "mn": "SUBSTRING(name FROM 1 FOR 3)",
+    "vr": "REPLACE(name, ' ', '_')",
+    "others": "REGEXP_REPLACE(name, '[0-9]+', '#')",
 }
 
 
@@ -23,14 +22,12 @@ ROUTES = {  # By sink: what becomes of the name, in SQL and in Python.
 class Table:
     name: str
     rows: int
-    columns: str  # Separated by commas. A column is text, or written as COLUMN=TABLE it is a foreign key.
+    columns: str  # Separated by commas. A column is a word, N words as COLUMN*N, or a foreign key as COLUMN=TABLE.
 
     def parents(self) -> dict[str, str]:
         """Maps each column to the table that it refers to, or to the empty string."""
-        return {column.partition("=")[0]: column.partition("=")[2] for column in self.columns.split(",")}
-
-    def declarations(self, key_type: str) -> list[str]:
-        return [f"{column} {key_type if parent else 'STRING'}" for column, parent in self.parents().items()]
+        pairs = (column.partition("=") for column in self.columns.split(","))
+        return {name.partition("*")[0]: parent for name, _, parent in pairs}
 
     def avro_schemas(self) -> tuple[Options, Options]:
         """Those of the keys and the values that generate.c writes."""
@@ -55,71 +52,97 @@ class Table:
 class Workload:
     """A join of Debezium topics. generate.c describes the shapes."""
     tables: list[Table]  # The view has a row for each row of the first. A table follows the one that refers to it.
+    size: float = 1  # Multiplies the rows and the changes, so that Flink takes about as long as on `join`.
     left: bool = False
-    envelopes: bool = False
-    avro: bool = False
-    uuids: bool = False
+    format: str = "json"
+    ids: str = "numbers"
     zipf: bool = False
     compression: str = "none"  # Of the input.
-    changes: int = CHANGES
+    partitions: int = PARTITIONS
+    views: int = 1  # They share out the join's rows by id, and each has a topic.
+    from_files: bool = False
 
     def inputs(self) -> list[str]:
-        return [table.name for table in self.tables]
+        return [] if self.from_files else [table.name for table in self.tables]
 
     def outputs(self) -> list[str]:
-        return [OUTPUT]
+        return [OUTPUT] if self.views == 1 else [f"{OUTPUT}{view}" for view in range(self.views)]
 
     def generator_arguments(self, scale: float, changes: bool) -> list[str]:
-        shapes = {"-l": self.left, "-e": self.envelopes, "-a": self.avro, "-u": self.uuids, "-z": self.zipf}
-        flags = [flag for flag, wanted in shapes.items() if wanted] + ["-k", self.compression]
-        flags += ["-c", str(round(self.changes * scale))] * changes
+        scale *= self.size
+        flags = ["-f", self.format, "-i", self.ids, "-k", self.compression] + ["-l"] * self.left + ["-z"] * self.zipf
+        flags += ["-c", str(max(1, round(CHANGES * scale)))] * changes
         return flags + [f"{table.name}:{max(1, round(table.rows * scale))}:{table.columns}" for table in self.tables]
+
+    def key(self, column: str) -> dict[str, str]:
+        """The types of the columns that make up an id or a foreign key."""
+        if self.ids == "pairs":
+            return {column: "BIGINT", f"{column}_tenant": "STRING"}
+        return {column: "BIGINT" if self.ids == "numbers" else "STRING"}
+
+    def columns(self, table: Table) -> dict[str, str]:
+        """The types of those after the id."""
+        return {name: kind for column, parent in table.parents().items()
+                for name, kind in (self.key(column) if parent else {column: "STRING"}).items()}
 
     def query(self) -> str:
         root = self.tables[0].name
-        columns = [f"{table.name}.{column}" for table in self.tables for column in table.parents()]
-        joins = [f"{'LEFT' if self.left else 'INNER'} JOIN {parent} ON {table.name}.{column} = {parent}.id"
+        columns = [*(f"{root}.{column}" for column in self.key("id")),
+                   *(f"{table.name}.{column}" for table in self.tables for column in self.columns(table))]
+        joins = [f"{'LEFT' if self.left else 'INNER'} JOIN {parent} ON "
+                 + " AND ".join(f"{table.name}.{a} = {parent}.{b}" for a, b in zip(self.key(column), self.key("id")))
                  for table in self.tables for column, parent in table.parents().items() if parent]
-        return "\n".join([f"SELECT {root}.id, {', '.join(columns)}", f"FROM {root}", *joins])
+        return "\n".join([f"SELECT {', '.join(columns)}", f"FROM {root}", *joins])
 
-    def job(self, settings: Options, source: Callable[[str], Options], sink: Options, registry_url: str = "") -> str:
-        """The job file, given the connector options of each source table and of the sink."""
-        key_type = "STRING" if self.uuids else "BIGINT"
+    def job(self, settings: Options, source: Callable[[str], Options], sink: Callable[[str], Options],
+            registry_url: str = "") -> str:
+        """The job file, given the connector options of each source table and of each sink."""
+        key = list(reversed(self.key("id")))  # A tenant comes first.
 
         def keyed(name: str, tables: list[Table], options: Options) -> str:
-            columns = ", ".join(column for table in tables for column in table.declarations(key_type))
-            return create_table(f"{name} (id {key_type}, {columns}, PRIMARY KEY (id) NOT ENFORCED)", options)
+            columns = ", ".join(f"{column} {kind}" for part in (self.key("id"), *map(self.columns, tables))
+                                for column, kind in part.items())
+            return create_table(f"{name} ({columns}, PRIMARY KEY ({', '.join(key)}) NOT ENFORCED)", options)
 
-        source_format = {"format": "debezium-json", "debezium-json.schema-include": str(self.envelopes).lower()}
-        sink_format = {"format": "debezium-json"}
-        if self.avro:
-            source_format = sink_format = {"format": "debezium-avro-confluent",
-                                           "debezium-avro-confluent.url": registry_url}
-        if sink["connector"] == "kafka":
-            sink = {**sink, **sink_format, "key.format": "json", "key.fields": "id"}
-        tables = [keyed(table.name, [table], {**source(table.name), **source_format}) for table in self.tables]
-        return script(settings, [*tables, keyed(OUTPUT, self.tables, sink), f"INSERT INTO {OUTPUT}\n{self.query()}"])
+        debezium = {"format": "debezium-json"}
+        if self.format == "avro":
+            debezium = {"format": "debezium-avro-confluent", "debezium-avro-confluent.url": registry_url}
+
+        def source_options(name: str) -> Options:
+            options = dict(source(name))
+            if self.format == "csv":
+                del options["scan.startup.mode"]  # This connector always starts at the earliest offset.
+                return {**options, "connector": "upsert-kafka", "key.format": "csv", "value.format": "csv"}
+            if self.format == "envelopes":
+                options["debezium-json.schema-include"] = "true"
+            return {**options, **debezium}
+
+        def sink_options(name: str) -> Options:
+            options = sink(name)
+            if options["connector"] != "kafka":
+                return options
+            return {**options, **debezium, "key.format": "json", "key.fields": ";".join(self.key("id"))}
+
+        inserts = [f"INSERT INTO {name}\n{self.query()}"
+                   + f"\nWHERE MOD({self.tables[0].name}.id, {self.views}) = {view}" * (self.views > 1)
+                   for view, name in enumerate(self.outputs())]
+        return script(settings, [*(keyed(table.name, [table], source_options(table.name)) for table in self.tables),
+                                 *(keyed(name, self.tables, sink_options(name)) for name in self.outputs())], inserts)
 
 
 @dataclass(frozen=True)
 class Stream:
     """A topic of CSV rows with no key. They are routed to four topics as in examples/routing-kafka.sql, or with
     `files` they are written to CSV files in a folder for each probe."""
-    rows: int
+    rows: int  # In the first load. Half as many follow.
     files: bool = False
+    partitions: int = PARTITIONS
 
     def inputs(self) -> list[str]:
         return ["events"]
 
     def outputs(self) -> list[str]:
         return [] if self.files else list(ROUTES)
-
-    def expected(self, number: int, name: str, probe: str) -> tuple[str, str]:
-        """The topic or folder in which an input row must arrive, and its line there."""
-        if self.files:
-            return f"probe={probe}", f"{number},{name}"
-        sink = probe if probe in ROUTES else "others"
-        return sink, f"{number},{ROUTES[sink][1](name)},{probe}"
 
     def job(self, settings: Options, source: Options, sink: Callable[[str], Options], folder: str) -> str:
         columns, csv = "(id INT, name STRING, probe STRING)", {"format": "csv"}
@@ -129,13 +152,13 @@ class Stream:
             rolling = {"rollover-interval": "5 s", "inactivity-interval": "100 ms", "check-interval": "100 ms"}
             options = {"connector": "filesystem", "path": folder, **csv,
                        **{f"sink.rolling-policy.{name}": value for name, value in rolling.items()}}
-            return script(settings, [events, create_table(f"files {columns} PARTITIONED BY (probe)", options),
-                                     "INSERT INTO files SELECT * FROM events"])
+            return script(settings, [events, create_table(f"files {columns} PARTITIONED BY (probe)", options)],
+                          ["INSERT INTO files SELECT * FROM events"])
         sinks = [create_table(f"sink_{name} {columns}", {**sink(name), **csv}) for name in ROUTES]
         inserts = [f"INSERT INTO sink_{name} SELECT id, {expression}, probe FROM events WHERE "
-                   + (f"probe = '{name}'" if name in PROBES else "probe IS NULL OR probe NOT IN ('sp', 'mn', 'vr')")
-                   for name, (expression, _) in ROUTES.items()]
-        return script(settings, [events, *sinks, "EXECUTE STATEMENT SET BEGIN\n" + ";\n".join(inserts), "END"])
+                   + ("probe IS NULL OR probe NOT IN ('sp', 'mn', 'vr')" if name == "others" else f"probe = '{name}'")
+                   for name, expression in ROUTES.items()]
+        return script(settings, [events, *sinks], inserts)
 
 
 def create_table(definition: str, options: Options) -> str:
@@ -143,38 +166,52 @@ def create_table(definition: str, options: Options) -> str:
     return f"CREATE TABLE {definition}\nWITH ({listed})"
 
 
-def script(settings: Options, statements: list[str]) -> str:
-    return ";\n\n".join([*(f"SET '{key}' = '{value}'" for key, value in settings.items()), *statements]) + ";\n"
+def script(settings: Options, tables: list[str], inserts: list[str]) -> str:
+    if len(inserts) > 1:
+        inserts = [f"EXECUTE STATEMENT SET BEGIN\n{inserts[0]}", *inserts[1:], "END"]
+    return ";\n\n".join([*(f"SET '{key}' = '{value}'" for key, value in settings.items()), *tables, *inserts]) + ";\n"
 
 
 DOMAINS = Table("domains", 2_000_000, "user_id=users,domain_name")
 USERS = Table("users", 1_000_000, "firstname,lastname")
+JOIN = Workload([DOMAINS, USERS])
 
 WORKLOADS: dict[str, Workload | Stream] = {
-    "join": Workload([DOMAINS, USERS]),
-    "left": Workload([DOMAINS, USERS], left=True),
-    "envelopes": Workload([DOMAINS, USERS], envelopes=True),
+    "join": JOIN,
+    "left": replace(JOIN, left=True),
     "chain": Workload([
         DOMAINS,
         Table("users", 1_000_000, "company_id=companies,firstname,lastname"),
         Table("companies", 200_000, "city_id=cities,company_name"),
         Table("cities", 20_000, "city_name"),
-    ]),
+    ], size=0.4),
     "star": Workload([
         Table("domains", 2_000_000, "user_id=users,server_id=servers,zone_id=zones,reseller_id=resellers,domain_name"),
         USERS,
         Table("servers", 200_000, "host_name"),
         Table("zones", 20_000, "zone_name"),
         Table("resellers", 20_000, "reseller_name"),
-    ]),
-    "avro": Workload([DOMAINS, USERS], avro=True),
-    "uuid": Workload([DOMAINS, USERS], uuids=True),
-    "zipf": Workload([DOMAINS, USERS], zipf=True),
-    "wide": Workload([  # 60 columns each, and so a quarter of the rows.
-        Table("domains", 500_000, "user_id=users," + ",".join(f"d{i}" for i in range(58))),
-        Table("users", 250_000, ",".join(f"u{i}" for i in range(59))),
-    ], changes=CHANGES // 4),
-    **{codec: Workload([DOMAINS, USERS], compression=codec) for codec in ("gzip", "snappy", "lz4", "zstd")},
-    "routing": Stream(6_000_000),
-    "files": Stream(6_000_000, files=True),
+    ], size=0.25),
+    "views": replace(JOIN, views=8, size=0.4),
+    "uuid": replace(JOIN, ids="uuids", size=0.8),
+    "long-keys": replace(JOIN, ids="urls", size=0.4),
+    "composite": replace(JOIN, ids="pairs", size=0.8),
+    "zipf": replace(JOIN, zipf=True),
+    "wide": Workload([  # 60 columns each.
+        Table("domains", 2_000_000, "user_id=users," + ",".join(f"d{i}" for i in range(58))),
+        Table("users", 1_000_000, ",".join(f"u{i}" for i in range(59))),
+    ], size=0.2),
+    "10kb": Workload([  # A word and its space take 11 bytes.
+        Table("domains", 2_000_000, "user_id=users,domain_name,page*930"),
+        Table("users", 1_000_000, "firstname,lastname,profile*930"),
+    ], size=0.04),
+    "envelopes": replace(JOIN, format="envelopes", size=0.5),
+    "avro": replace(JOIN, format="avro"),
+    "csv": replace(JOIN, format="csv"),
+    **{codec: replace(JOIN, compression=codec) for codec in ("gzip", "snappy", "lz4", "zstd")},
+    "1-partition": replace(JOIN, partitions=1),
+    "64-partitions": replace(JOIN, partitions=64),
+    "from-files": replace(JOIN, from_files=True),
+    "routing": Stream(10_000_000),
+    "to-files": Stream(20_000_000, files=True),
 }
