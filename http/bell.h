@@ -4,6 +4,8 @@
 
 #include "base/clock.h"
 
+#define NO_DEADLINE INT64_MAX
+
 typedef struct {
     sem_t rings;
 } bell;
@@ -21,7 +23,10 @@ static inline void bell_ring(bell *b)
 /* `deadline_ms` is on the steady clock. */
 static inline void bell_sleep_until(bell *b, int64_t deadline_ms)
 {
-    sem_clockwait(&b->rings, CLOCK_MONOTONIC, &(struct timespec){deadline_ms / 1000, deadline_ms % 1000 * 1000000});
+    if (deadline_ms == NO_DEADLINE)
+        sem_wait(&b->rings);
+    else
+        sem_clockwait(&b->rings, CLOCK_MONOTONIC, &(struct timespec){deadline_ms / 1000, deadline_ms % 1000 * 1000000});
     while (sem_trywait(&b->rings) == 0) {
     }
 }

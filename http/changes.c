@@ -78,6 +78,7 @@ static bool subscribe(request *r, errinfo *err)
     if (!relay_has_room(r->site->relay, err))
         return false;
     r->content_type = "text/event-stream";
+    r->endless = true;
     reply_header(r, "X-Accel-Buffering", "no"); /* Or nginx holds the events back. */
     buf_add_text(&r->out, "retry: 1000\n\n");
     if (s->resuming && is_kept(r->site, s->last_seen.mark) && is_in_history(r, s->last_seen.mark))

@@ -1,8 +1,6 @@
 /* http/events.c: the text of events and their ids. */
 #include "http/events.h"
 
-#include <inttypes.h>
-
 #include "base/decimal.h"
 #include "http/views.h"
 
@@ -47,5 +45,7 @@ void event_write_row(const request *r, const char *name, slice row, buf *scratch
 void event_write_commit(outbox_mark end, uint64_t version, buf *out)
 {
     event_write_id((event_id){end, 0}, out);
-    buf_printf(out, "event: commit\ndata: {\"version\":%" PRIu64 "}\n\n", version);
+    buf_add(out, SLICE("event: commit\ndata: {\"version\":"));
+    text_write_int(version, out);
+    buf_add(out, SLICE("}\n\n"));
 }

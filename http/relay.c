@@ -1,50 +1,56 @@
 /* http/relay.c: fanning changes out.
  *
- * Subscribers that keep up are *live*: one reader serves them all, and an index on their equality filters finds the
- * few that a change can concern. One that starts behind, or whose unsent events pile up, is served from a reader of
- * its own, as fast as it takes them, until it reaches the shared one. So a slow client costs a bounded buffer and
- * holds nothing back; when the outbox lets go of its position, it is dropped. */
+ * Subscribers that keep up are *live*: one reader serves them all, and an index on their filters finds the few that a
+ * change can concern. One that starts behind, or whose unsent events pile up, is served from a reader of its own, as
+ * fast as it takes them, until it reaches the shared one. So a slow client costs a bounded buffer and holds nothing
+ * back; when the outbox lets go of its position, it is dropped.
+ *
+ * A round takes all the commits that there are, and ends with one write to each subscriber that they concern. */
 #include "http/relay.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "http/bell.h"
+#include "http/watches.h"
 
 #define UNSENT_BYTES_MAX (128 * KIB)
 #define HEARTBEAT_MS 10000 /* Only a write shows that a client has left. */
-#define BEHIND_POLL_MS 2
+#define SWEEP_GAP_MS 1000  /* The least between two looks at every subscriber. */
 #define ROUND_BLOCKS_MAX 64
-/* After a round the thread rests this long for each client that it woke. With many subscribers, changes then gather
- * into fewer writes, and leave the cores to the pipeline and to lookups. */
-#define REST_US_PER_WAKE 50
+#define SPELLINGS_MAX 8
+/* After a round of many writes the thread rests, about twice as long as they took. Commits then gather into fewer
+ * writes, and leave the cores to the pipeline and to lookups. */
+#define WRITES_WITHOUT_REST 32
+#define REST_US_PER_WRITE 15
 
 typedef struct {
     request *request;
     const read_params *params;
+    column_span span;
     event_id from;
     outbox_mark at;        /* Not kept up while it is live. */
     outbox_reader *reader; /* Its own, opened when needed. */
+    uint64_t last_offer;
     bool live, finished;
+    bool busy;      /* It is in that list. */
     bool in_commit; /* It has had events of a commit that is not over. */
     int64_t written_ms;
 } subscriber;
 
-/* A live subscriber, under one value of its equality filter, or under NO_COLUMN if it has none. */
+/* One way of writing a change, as a stretch of the relay's `text`. It is empty for an update of other columns. */
 typedef struct {
-    uint32_t stream;
-    size_t column;
-    value value;
-    subscriber *subscriber;
-} watch;
+    const selection *selected;
+    const char *name;
+    size_t start, len;
+} spelling;
 
-/* One change, and the text last written for it, which the next subscriber can mostly use too. */
+/* One change, and how it has been written for subscribers so far. */
 typedef struct {
     view_change change;
     event_id id;
-    const json_row_writer *written_with;
-    const char *written_as;
+    spelling spellings[SPELLINGS_MAX];
+    size_t spelling_count;
 } offer;
 
 struct relay {
@@ -55,22 +61,33 @@ struct relay {
     atomic_size_t subscriber_count;
     atomic_bool closed;
     pthread_mutex_t lock;
-    buf arrivals; /* Of subscriber *, under the lock. */
+    buf arrivals; /* Under the lock. This and the other lists hold pointers to subscribers. */
 
     /* The rest is the thread's own. */
-    buf subscribers; /* Of subscriber *. */
-    buf watches;     /* Sorted. */
+    buf subscribers;
+    buf busy;            /* The only ones that a round looks at: they are behind, amid a commit, or have events. */
+    buf in_commit;       /* The live ones with that flag. */
+    watch_index watches; /* Of the live ones. */
     bool watches_stale;
-    buf in_commit; /* Of subscriber *: the live ones with that flag. */
+    size_t live_count;
     outbox_mark at;
     outbox_reader *reader;
-    buf text, scratch;
+    uint64_t offer_count;
+    int64_t sweep_ms;
+    buf found, text, scratch;
 };
 
-/* NULL past the end of a list of subscribers. */
+/* NULL past the end of a list. */
 static subscriber *subscriber_at(const buf *list, size_t index)
 {
-    return index < BUF_COUNT(list, subscriber *) ? BUF_ITEMS(list, subscriber *)[index] : NULL;
+    return index < BUF_COUNT(list, void *) ? BUF_ITEMS(list, void *)[index] : NULL;
+}
+
+static void make_busy(relay *hub, subscriber *s)
+{
+    if (!s->busy)
+        BUF_PUSH(&hub->busy, void *) = s;
+    s->busy = true;
 }
 
 static void close_reader(outbox_reader **reader)
@@ -98,156 +115,129 @@ static bool same_columns(const selection *selected, slice a, slice b)
     return true;
 }
 
-/* What a change is to one subscriber, or NULL: a row that enters its filter is new, and one that leaves is gone. */
-static const char *event_for(const subscriber *s, const view_change *change, slice *row)
+static bool same_selection(const selection *a, const selection *b)
 {
-    bool was = change->before.ptr && read_plan_matches(&s->params->plan, change->before);
-    bool is = change->after.ptr && read_plan_matches(&s->params->plan, change->after);
-    *row = is ? change->after : change->before;
-    if (was != is)
-        return is ? "insert" : "delete";
-    return is && !same_columns(&s->params->selected, change->before, change->after) ? "update" : NULL;
+    return a->columns == b->columns ||
+           (a->count == b->count && memcmp(a->columns, b->columns, a->count * sizeof *a->columns) == 0);
+}
+
+/* A row that enters a subscriber's filter is new to it, and one that leaves is gone. */
+static slice spell(relay *hub, const subscriber *s, offer *o, bool was, bool is)
+{
+    const selection *selected = &s->params->selected;
+    const char *name = !was ? "insert" : is ? "update" : "delete";
+    spelling *known = o->spellings, *end = known + o->spelling_count;
+    while (known < end && (known->name != name || !same_selection(known->selected, selected)))
+        known++;
+    if (known == end) {
+        known = o->spelling_count < SPELLINGS_MAX ? &o->spellings[o->spelling_count++] : end - 1;
+        hub->text.len = known == o->spellings ? 0 : known[-1].start + known[-1].len;
+        size_t start = hub->text.len;
+        if (was != is || !same_columns(selected, o->change.before, o->change.after)) {
+            event_write_id(o->id, &hub->text);
+            event_write_row(s->request, name, is ? o->change.after : o->change.before, &hub->scratch, &hub->text);
+        }
+        *known = (spelling){selected, name, start, hub->text.len - start};
+    }
+    return known->len ? (slice){hub->text.ptr + known->start, known->len} : NO_SLICE;
 }
 
 static void send_change(relay *hub, subscriber *s, offer *o)
 {
-    slice row;
-    bool seen = o->id.mark.position == s->from.mark.position && o->id.changes <= s->from.changes;
-    const char *name = seen ? NULL : event_for(s, &o->change, &row);
-    if (!name)
+    if (o->id.mark.position == s->from.mark.position && o->id.changes <= s->from.changes)
         return;
-    if (o->written_with != s->params->selected.json || o->written_as != name) {
-        o->written_with = s->params->selected.json;
-        o->written_as = name;
-        hub->text.len = 0;
-        event_write_id(o->id, &hub->text);
-        event_write_row(s->request, name, row, &hub->scratch, &hub->text);
-    }
-    buf_add(&s->request->out, buf_slice(&hub->text));
+    bool was = o->change.before.ptr && read_plan_matches(&s->params->plan, o->change.before);
+    bool is = o->change.after.ptr && read_plan_matches(&s->params->plan, o->change.after);
+    slice text = was || is ? spell(hub, s, o, was, is) : NO_SLICE;
+    if (!text.len)
+        return;
+    buf_add(&s->request->out, text);
+    make_busy(hub, s);
     if (s->live && !s->in_commit)
-        BUF_PUSH(&hub->in_commit, subscriber *) = s;
+        BUF_PUSH(&hub->in_commit, void *) = s;
     s->in_commit = true;
 }
 
 static bool next_offer(outbox_block *block, offer *o)
 {
     o->id.changes++;
-    o->written_with = NULL;
+    o->spelling_count = 0;
     return outbox_next_change(block, &o->change);
 }
 
-static void end_block(subscriber *s, const outbox_block *block)
+static void flush(subscriber *s, int64_t now_ms)
 {
-    if (block->ends_commit && s->in_commit) {
-        event_write_commit(block->end, block->version, &s->request->out);
-        s->in_commit = false;
-    }
+    errinfo ignored;
+    s->finished |= !reply_flush(s->request, &ignored);
+    s->written_ms = now_ms;
 }
 
 static bool is_clogged(subscriber *s)
 {
-    return s->request->out.len + spool_unread(&s->request->spool) > UNSENT_BYTES_MAX;
+    if (s->request->out.len >= REPLY_CHUNK_BYTES)
+        flush(s, clock_steady_ms());
+    return s->finished || spool_unread(&s->request->spool) > UNSENT_BYTES_MAX;
 }
 
 /* The live subscribers */
 
-static int compare_watches(const void *left, const void *right)
+static void set_live(relay *hub, subscriber *s, bool live)
 {
-    const watch *a = left, *b = right;
-    if (a->stream != b->stream)
-        return a->stream < b->stream ? -1 : 1;
-    if (a->column != b->column)
-        return a->column < b->column ? -1 : 1;
-    return value_compare(&a->value, &b->value);
-}
-
-static void add_watches(relay *hub, subscriber *s)
-{
-    const read_query *q = &s->params->plan.query;
-    const filter *listed = NULL;
-    for (size_t i = 0; i < q->filter_count && !listed; i++)
-        if (q->filters[i].test == FILTER_IN)
-            listed = &q->filters[i];
-    if (!listed)
-        BUF_PUSH(&hub->watches, watch) = (watch){q->view->stream, NO_COLUMN, NULL_VALUE, s};
-    for (size_t i = 0; listed && i < listed->value_count; i++)
-        BUF_PUSH(&hub->watches, watch) = (watch){q->view->stream, listed->column, listed->values[i], s};
+    hub->live_count = hub->live_count + live - s->live;
+    hub->watches_stale |= live != s->live;
+    s->live = live;
 }
 
 static void refresh_watches(relay *hub)
 {
-    if (!hub->watches_stale)
-        return;
     hub->watches_stale = false;
-    hub->watches.len = hub->in_commit.len = 0;
+    hub->in_commit.len = 0;
+    watch_index_clear(&hub->watches);
     subscriber *s;
     for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++) {
         if (s->live)
-            add_watches(hub, s);
+            watch_index_add(&hub->watches, s->request->view->plan->stream, &s->span, s);
         if (s->live && s->in_commit)
-            BUF_PUSH(&hub->in_commit, subscriber *) = s;
+            BUF_PUSH(&hub->in_commit, void *) = s;
     }
-    if (hub->watches.len)
-        qsort(hub->watches.ptr, BUF_COUNT(&hub->watches, watch), sizeof(watch), compare_watches);
+    watch_index_finish(&hub->watches);
 }
 
-/* The first of `begin` to `end` that is not below `wanted`. */
-static const watch *seek_watch(const watch *begin, const watch *end, watch wanted)
+static void offer_to_live(relay *hub, uint32_t stream, offer *o)
 {
-    while (begin < end) {
-        const watch *middle = begin + (end - begin) / 2;
-        if (compare_watches(middle, &wanted) < 0)
-            begin = middle + 1;
-        else
-            end = middle;
+    hub->found.len = 0;
+    if (o->change.before.ptr)
+        watch_index_find(&hub->watches, stream, o->change.before, &hub->found);
+    if (o->change.after.ptr)
+        watch_index_find(&hub->watches, stream, o->change.after, &hub->found);
+    hub->offer_count++;
+    subscriber *s;
+    for (size_t i = 0; (s = subscriber_at(&hub->found, i)); i++) {
+        if (s->last_offer != hub->offer_count)
+            send_change(hub, s, o);
+        s->last_offer = hub->offer_count;
     }
-    return begin;
-}
-
-/* To those of one column's watches that the row's old or new value finds, each once. */
-static void offer_by_column(relay *hub, const watch *begin, const watch *end, offer *o)
-{
-    watch by_new = {begin->stream, begin->column, row_get(o->change.after, begin->column), NULL};
-    watch by_old = {begin->stream, begin->column, row_get(o->change.before, begin->column), NULL};
-    for (const watch *w = seek_watch(begin, end, by_new); w < end && compare_watches(w, &by_new) == 0; w++)
-        if (read_plan_matches(&w->subscriber->params->plan, o->change.after))
-            send_change(hub, w->subscriber, o);
-    for (const watch *w = seek_watch(begin, end, by_old); w < end && compare_watches(w, &by_old) == 0; w++)
-        if (!o->change.after.ptr || !read_plan_matches(&w->subscriber->params->plan, o->change.after))
-            send_change(hub, w->subscriber, o);
-}
-
-static void offer_to_live(relay *hub, const watch *begin, const watch *end, offer *o)
-{
-    while (begin < end && begin->column != NO_COLUMN) {
-        const watch *next = seek_watch(begin, end, (watch){.stream = begin->stream, .column = begin->column + 1});
-        offer_by_column(hub, begin, next, o);
-        begin = next;
-    }
-    for (; begin < end; begin++)
-        send_change(hub, begin->subscriber, o);
-}
-
-static void fall_behind(relay *hub, subscriber *s)
-{
-    s->live = false;
-    s->at = hub->at;
-    hub->watches_stale = true;
 }
 
 static void send_block_to_live(relay *hub, outbox_block *block)
 {
-    const watch *all = BUF_ITEMS(&hub->watches, watch), *all_end = all + BUF_COUNT(&hub->watches, watch);
-    const watch *begin = seek_watch(all, all_end, (watch){.stream = block->stream});
-    const watch *end = seek_watch(begin, all_end, (watch){.stream = block->stream + 1});
-    for (offer o = {.id.mark = hub->at}; begin < end && next_offer(block, &o);)
-        offer_to_live(hub, begin, end, &o);
+    if (hub->watches_stale)
+        refresh_watches(hub);
+    if (watch_index_has(&hub->watches, block->stream))
+        for (offer o = {.id.mark = hub->at}; next_offer(block, &o);)
+            offer_to_live(hub, block->stream, &o);
     hub->at = block->end;
+    hub->text.len = 0;
+    if (block->ends_commit)
+        event_write_commit(block->end, block->version, &hub->text);
     subscriber *s;
     for (size_t i = 0; (s = subscriber_at(&hub->in_commit, i)); i++) {
-        end_block(s, block);
-        if (is_clogged(s))
-            fall_behind(hub, s);
+        buf_add(&s->request->out, buf_slice(&hub->text));
+        s->in_commit = !block->ends_commit;
+        if (is_clogged(s)) {
+            set_live(hub, s, false);
+            s->at = hub->at;
+        }
     }
     if (block->ends_commit)
         hub->in_commit.len = 0;
@@ -257,13 +247,15 @@ static void send_block_to_live(relay *hub, outbox_block *block)
 static bool serve_live(relay *hub)
 {
     for (size_t blocks = 0; blocks < ROUND_BLOCKS_MAX; blocks++) {
-        refresh_watches(hub);
         outbox_block block;
         bool found = false;
-        if (!hub->watches.len || !read_block(hub, &hub->reader, hub->at, &block, &found)) {
+        if (!hub->live_count || !read_block(hub, &hub->reader, hub->at, &block, &found)) {
             subscriber *s;
-            for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++)
+            for (size_t i = 0; hub->live_count && (s = subscriber_at(&hub->subscribers, i)); i++) {
                 s->finished |= s->live;
+                set_live(hub, s, false);
+                make_busy(hub, s);
+            }
             close_reader(&hub->reader);
             hub->at = outbox_end(state_outbox(hub->site->state));
         }
@@ -279,40 +271,81 @@ static bool serve_live(relay *hub)
 /* True if there is more that it could take at once. */
 static bool serve_behind(relay *hub, subscriber *s)
 {
-    for (size_t blocks = 0; s->at.position < hub->at.position && !is_clogged(s); blocks++) {
-        outbox_block block;
-        bool found = false;
+    for (size_t blocks = 0; !is_clogged(s); blocks++) {
+        if (s->at.position == hub->at.position) {
+            close_reader(&s->reader);
+            set_live(hub, s, true);
+            return false;
+        }
+        if (s->at.position > hub->at.position) /* It has seen a commit that the relay is yet to be told of. */
+            return false;
         if (blocks == ROUND_BLOCKS_MAX)
             return true;
+        outbox_block block;
+        bool found = false;
         s->finished = !read_block(hub, &s->reader, s->at, &block, &found);
         if (!found)
             return false;
-        for (offer o = {.id.mark = s->at};
-             block.stream == s->params->plan.query.view->stream && next_offer(&block, &o);)
+        for (offer o = {.id.mark = s->at}; block.stream == s->request->view->plan->stream && next_offer(&block, &o);)
             send_change(hub, s, &o);
-        end_block(s, &block);
+        if (block.ends_commit && s->in_commit)
+            event_write_commit(block.end, block.version, &s->request->out);
+        s->in_commit &= !block.ends_commit;
         s->at = block.end;
     }
-    if (s->at.position == hub->at.position && !is_clogged(s)) {
-        close_reader(&s->reader);
-        s->live = hub->watches_stale = true;
-    }
+    reply_ring_when_drained(s->request, &hub->bell);
     return false;
 }
 
 /* Rounds */
 
-static void write_heartbeat(const relay *hub, const subscriber *s)
+static void take_arrivals(relay *hub)
+{
+    pthread_mutex_lock(&hub->lock);
+    subscriber *s;
+    for (size_t i = 0; (s = subscriber_at(&hub->arrivals, i)); i++) {
+        BUF_PUSH(&hub->subscribers, void *) = s;
+        make_busy(hub, s);
+        hub->sweep_ms = SMALLER(hub->sweep_ms, s->written_ms + SWEEP_GAP_MS);
+    }
+    hub->arrivals.len = 0;
+    pthread_mutex_unlock(&hub->lock);
+}
+
+/* Counts the writes. */
+static size_t flush_busy(relay *hub, int64_t now_ms)
+{
+    size_t writes = 0, kept = 0;
+    subscriber *s;
+    for (size_t i = 0; (s = subscriber_at(&hub->busy, i)); i++) {
+        if (s->request->out.len) {
+            flush(s, now_ms);
+            writes++;
+        }
+        if (s->finished)
+            hub->sweep_ms = now_ms;
+        s->busy = !s->live || s->in_commit;
+        if (s->busy)
+            BUF_ITEMS(&hub->busy, void *)[kept++] = s;
+    }
+    hub->busy.len = kept * sizeof(void *);
+    if (writes) /* They may show that a client has left. */
+        hub->sweep_ms = SMALLER(hub->sweep_ms, now_ms + SWEEP_GAP_MS);
+    return writes;
+}
+
+static void send_heartbeat(const relay *hub, subscriber *s, int64_t now_ms)
 {
     outbox_mark at = s->live ? hub->at : s->at;
     buf_free(&s->request->out); /* A burst may have left it large. */
     event_write_id(at.position == s->from.mark.position ? s->from : (event_id){at, 0}, &s->request->out);
     buf_add_char(&s->request->out, '\n');
+    flush(s, now_ms);
 }
 
 static void dismiss(relay *hub, subscriber *s)
 {
-    hub->watches_stale |= s->live;
+    set_live(hub, s, false);
     close_reader(&s->reader);
     reply_finish(s->request, true, NULL);
     request_release(s->request);
@@ -320,36 +353,27 @@ static void dismiss(relay *hub, subscriber *s)
     atomic_fetch_sub(&hub->subscriber_count, 1);
 }
 
-/* Hands the events to the connections, lets go of those that are over, and counts the clients that it woke. */
-static size_t flush_all(relay *hub, bool closing)
+/* Sends the heartbeats that are due, and lets go of the subscribers that are over. Only after flush_busy. */
+static void sweep(relay *hub, int64_t now_ms, bool closing)
 {
-    int64_t now_ms = clock_steady_ms();
-    size_t woken = 0, kept = 0;
+    int64_t next_ms = NO_DEADLINE;
+    size_t kept = 0;
+    hub->busy.len = 0;
     subscriber *s;
     for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++) {
-        errinfo ignored;
-        if (!s->request->out.len && !s->finished && now_ms - s->written_ms >= HEARTBEAT_MS)
-            write_heartbeat(hub, s);
-        if (s->request->out.len) {
-            s->finished |= !reply_flush(s->request, &ignored);
-            s->written_ms = now_ms;
-            woken++;
-        }
-        if (closing || s->finished || atomic_load(&s->request->client_left))
+        if (!s->finished && now_ms - s->written_ms >= HEARTBEAT_MS)
+            send_heartbeat(hub, s, now_ms);
+        if (closing || s->finished || atomic_load(&s->request->client_left)) {
             dismiss(hub, s);
-        else
-            BUF_ITEMS(&hub->subscribers, subscriber *)[kept++] = s;
+            continue;
+        }
+        BUF_ITEMS(&hub->subscribers, void *)[kept++] = s;
+        if (s->busy)
+            BUF_PUSH(&hub->busy, void *) = s;
+        next_ms = SMALLER(next_ms, s->written_ms + HEARTBEAT_MS);
     }
-    hub->subscribers.len = kept * sizeof(subscriber *);
-    return woken;
-}
-
-static void take_arrivals(relay *hub)
-{
-    pthread_mutex_lock(&hub->lock);
-    buf_add(&hub->subscribers, buf_slice(&hub->arrivals));
-    hub->arrivals.len = 0;
-    pthread_mutex_unlock(&hub->lock);
+    hub->subscribers.len = kept * sizeof(void *);
+    hub->sweep_ms = LARGER(next_ms, now_ms + SWEEP_GAP_MS);
 }
 
 static void *run_relay(void *context)
@@ -357,20 +381,22 @@ static void *run_relay(void *context)
     relay *hub = context;
     while (!atomic_load(&hub->closed)) {
         take_arrivals(hub);
-        bool more = serve_live(hub), some_behind = false;
+        bool more = serve_live(hub);
         subscriber *s;
-        for (size_t i = 0; (s = subscriber_at(&hub->subscribers, i)); i++) {
+        for (size_t i = 0; (s = subscriber_at(&hub->busy, i)); i++)
             more |= !s->live && serve_behind(hub, s);
-            some_behind |= !s->live;
-        }
-        size_t woken = flush_all(hub, false);
-        if (woken > 1 && !more)
-            usleep((useconds_t)(woken * REST_US_PER_WAKE));
-        if (!more)
-            bell_sleep_until(&hub->bell, clock_steady_ms() + (some_behind ? BEHIND_POLL_MS : 1000));
+        int64_t now_ms = clock_steady_ms();
+        size_t writes = flush_busy(hub, now_ms);
+        if (now_ms >= hub->sweep_ms)
+            sweep(hub, now_ms, false);
+        if (more)
+            continue;
+        if (writes > WRITES_WITHOUT_REST)
+            usleep((useconds_t)((writes - WRITES_WITHOUT_REST) * REST_US_PER_WRITE));
+        bell_sleep_until(&hub->bell, hub->sweep_ms);
     }
     take_arrivals(hub);
-    flush_all(hub, true);
+    sweep(hub, clock_steady_ms(), true);
     close_reader(&hub->reader);
     return NULL;
 }
@@ -399,9 +425,11 @@ void relay_stop(relay *hub)
 
 void relay_free(relay *hub)
 {
-    buf *owned[] = {&hub->arrivals, &hub->subscribers, &hub->watches, &hub->in_commit, &hub->text, &hub->scratch};
+    buf *owned[] = {&hub->arrivals, &hub->subscribers, &hub->busy,   &hub->in_commit,
+                    &hub->found,    &hub->text,        &hub->scratch};
     for (size_t i = 0; i < COUNT_OF(owned); i++)
         buf_free(owned[i]);
+    watch_index_free(&hub->watches);
     free(hub);
 }
 
@@ -425,6 +453,7 @@ bool relay_adopt(request *r, event_id from, errinfo *err)
     subscriber *s = must_calloc(1, sizeof *s);
     *s = (subscriber){.request = r,
                       .params = r->work,
+                      .span = read_plan_span(&((const read_params *)r->work)->plan, &r->arena),
                       .from = from,
                       .at = from.mark,
                       .in_commit = from.changes > 0,
@@ -433,7 +462,7 @@ bool relay_adopt(request *r, event_id from, errinfo *err)
     request_hold(r);
     atomic_fetch_add(&hub->subscriber_count, 1);
     pthread_mutex_lock(&hub->lock);
-    BUF_PUSH(&hub->arrivals, subscriber *) = s;
+    BUF_PUSH(&hub->arrivals, void *) = s;
     pthread_mutex_unlock(&hub->lock);
     bell_ring(&hub->bell);
     return true;

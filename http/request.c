@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #include "base/log.h"
 #include "http/document.h"
@@ -73,10 +74,14 @@ bool request_cancelled(request *r, errinfo *err)
     return atomic_load(&r->client_left) && !fail(err, ERR_RETRY, "", "the client left");
 }
 
+static int socket_of(const request *r)
+{
+    return MHD_get_connection_info(r->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 void request_look_at_client(request *r)
 {
-    int fd = MHD_get_connection_info(r->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    if (poll(&(struct pollfd){fd, .events = POLLRDHUP}, 1, 0) > 0)
+    if (poll(&(struct pollfd){socket_of(r), .events = POLLRDHUP}, 1, 0) > 0)
         atomic_store(&r->client_left, true);
 }
 
@@ -91,7 +96,7 @@ static void resume(request *r)
 {
     if (r->suspended)
         MHD_resume_connection(r->connection);
-    r->suspended = false;
+    r->suspended = r->drained = false;
 }
 
 void request_hand_over(request *r, request_step *next_step)
@@ -116,17 +121,51 @@ void reply_header(request *r, const char *name, const char *text)
     ARENA_PUSH(&r->arena, r->headers, r->header_count) = (header){name, text};
 }
 
+/* With no chunks and no TLS, the reply's bytes are the socket's. So while libmicrohttpd has nothing to send they can
+ * go past it, which spares waking its thread. Gives what is left; if the socket failed, that thread will find out. */
+static slice send_directly(request *r, slice bytes)
+{
+    if (!r->endless || r->site->tls)
+        return bytes;
+    pthread_mutex_lock(&r->lock);
+    ssize_t sent = r->drained ? send(socket_of(r), bytes.ptr, bytes.len, MSG_DONTWAIT | MSG_NOSIGNAL) : 0;
+    pthread_mutex_unlock(&r->lock);
+    return slice_from(bytes, (size_t)LARGER(sent, 0));
+}
+
 bool reply_flush(request *r, errinfo *err)
 {
-    if (request_cancelled(r, err) || !spool_write(&r->spool, buf_slice(&r->out), err))
+    if (request_cancelled(r, err))
         return false;
+    slice unsent = send_directly(r, buf_slice(&r->out));
     r->out.len = 0;
+    if (unsent.len == 0 && r->streaming)
+        return true;
+    if (!spool_write(&r->spool, unsent, err))
+        return false;
     pthread_mutex_lock(&r->lock);
     if (!r->streaming) /* From then on, both threads read it without the lock. */
         r->streaming = true;
     resume(r);
     pthread_mutex_unlock(&r->lock);
     return true;
+}
+
+/* Called with the lock. */
+static void ring_if_drained(request *r)
+{
+    if (r->drained && r->on_drained) {
+        bell_ring(r->on_drained);
+        r->on_drained = NULL;
+    }
+}
+
+void reply_ring_when_drained(request *r, bell *b)
+{
+    pthread_mutex_lock(&r->lock);
+    r->on_drained = b;
+    ring_if_drained(r);
+    pthread_mutex_unlock(&r->lock);
 }
 
 static void write_problem(request *r, const errinfo *err)
@@ -181,11 +220,13 @@ static ssize_t read_stream(void *context, uint64_t position, char *out, size_t s
     if (got != 0)
         return got > 0 ? got : MHD_CONTENT_READER_END_WITH_ERROR;
     pthread_mutex_lock(&r->lock);
-    if (spool_unread(&r->spool) == 0) {
-        if (r->ended)
-            got = r->broken ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
-        else
-            suspend(r);
+    bool empty = spool_unread(&r->spool) == 0;
+    if (empty && r->ended) {
+        got = r->broken ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
+    } else if (empty) {
+        suspend(r);
+        r->drained = true;
+        ring_if_drained(r);
     }
     pthread_mutex_unlock(&r->lock);
     return got;
@@ -197,6 +238,8 @@ struct MHD_Response *reply_make(request *r)
         r->streaming ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, 16 * KIB, read_stream, r, NULL)
                      : MHD_create_response_from_buffer(r->out.len, r->out.ptr, MHD_RESPMEM_PERSISTENT);
     CHECK(response);
+    if (r->streaming && r->endless)
+        MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
     if (r->content_type)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, r->content_type);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");

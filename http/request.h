@@ -4,6 +4,7 @@
  * It writes the reply into `out` and returns, or hands the request to another thread (http/workers.h, http/wait.h)
  * and touches it no more. A worker's step may also stream: it calls reply_flush as `out` fills. */
 #pragma once
+#include "http/bell.h"
 #include "http/site.h"
 
 #define JSON_TYPE "application/json"
@@ -40,6 +41,7 @@ struct request {
     header *headers;
     size_t header_count;
     buf out;
+    bool endless; /* The reply is a stream that ends only with the connection, and so is sent without chunks. */
 
     /* The rest belongs to the machinery. */
     struct MHD_Connection *connection;
@@ -49,8 +51,10 @@ struct request {
     bool stays_open; /* The stream goes on after the worker's step. */
     atomic_int holders;
     atomic_bool client_left;
-    pthread_mutex_t lock; /* For the four flags below. */
+    pthread_mutex_t lock; /* For what follows, up to the spool. */
     bool suspended, streaming, ended, broken;
+    bool drained; /* The connection has sent all that was flushed, and is suspended until there is more. */
+    bell *on_drained;
     spool spool;
 };
 
@@ -71,6 +75,9 @@ void reply_header(request *r, const char *name, const char *text);
 
 /* Sends `out` and empties it, without waiting for the client. */
 MUST_USE bool reply_flush(request *r, errinfo *err);
+
+/* Rings once, when all that has been flushed is sent. */
+void reply_ring_when_drained(request *r, bell *b);
 
 /* Ends the reply with a step's outcome. `err` is read only if `ok` is false. */
 void reply_finish(request *r, bool ok, const errinfo *err);

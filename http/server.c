@@ -25,8 +25,8 @@
 #define BODY_BYTES_MAX MIB
 #define IDLE_S 75         /* Longer than load balancers keep a connection, so that they close it first. */
 #define RECEIVE_MS 10000  /* From a request's first line to its end. */
+#define WATCH_GAP_MS 1000 /* The least between two looks at the deadlines. */
 #define STOP_GRACE_MS 500 /* For the last replies to leave. */
-#define NO_DEADLINE INT64_MAX
 
 typedef struct client {
     LIST_ENTRY(client) link;
@@ -53,6 +53,7 @@ struct http_server {
     bell bell;
     pthread_mutex_t lock;
     LIST_HEAD(, client) clients;
+    bool watching; /* Else the watchman sleeps until it is rung. */
 };
 
 static client *client_of(struct MHD_Connection *connection)
@@ -76,6 +77,9 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
         c->socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
         allow_ms(c, IDLE_S * 1000);
         LIST_INSERT_HEAD(&server->clients, c, link);
+        if (!server->watching)
+            bell_ring(&server->bell);
+        server->watching = true;
     } else {
         LIST_REMOVE(c, link);
         if (c->request)
@@ -85,18 +89,23 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     pthread_mutex_unlock(&server->lock);
 }
 
-/* A socket is closed only after its client has left the list, so the descriptor is still that client's. */
+/* A socket is closed only after its client has left the list, so the descriptor is still that client's. No
+ * deadline is set less than RECEIVE_MS ahead, so one that is set during a sleep of that length cannot be missed. */
 static void *watch_deadlines(void *context)
 {
     http_server *server = context;
     while (!atomic_load(&server->site.stopping)) {
-        int64_t now_ms = clock_steady_ms();
+        int64_t now_ms = clock_steady_ms(), next_ms = NO_DEADLINE;
         pthread_mutex_lock(&server->lock);
-        for (client *c = LIST_FIRST(&server->clients); c; c = LIST_NEXT(c, link))
-            if (atomic_load_explicit(&c->deadline_ms, memory_order_relaxed) < now_ms)
+        for (client *c = LIST_FIRST(&server->clients); c; c = LIST_NEXT(c, link)) {
+            int64_t deadline_ms = atomic_load_explicit(&c->deadline_ms, memory_order_relaxed);
+            if (deadline_ms <= now_ms)
                 shutdown(c->socket, SHUT_RDWR);
+            next_ms = SMALLER(next_ms, SMALLER(deadline_ms, now_ms + RECEIVE_MS));
+        }
+        server->watching = next_ms != NO_DEADLINE;
         pthread_mutex_unlock(&server->lock);
-        bell_sleep_until(&server->bell, now_ms + 1000);
+        bell_sleep_until(&server->bell, LARGER(next_ms, now_ms + WATCH_GAP_MS));
     }
     return NULL;
 }
@@ -279,6 +288,7 @@ static bool start_daemon(http_server *server, unsigned connections, errinfo *err
     if (listener < 0)
         return false;
     const access_rules *rules = &server->rules;
+    server->site.tls = rules->tls_key != NULL;
     unsigned threads = thread_count();
     struct MHD_OptionItem items[] = {
         {MHD_OPTION_LISTEN_SOCKET, listener, NULL},

@@ -32,6 +32,7 @@ typedef struct {
     status_source status;
     served_view *views; /* One for each of the plan's. */
     seal seal;
+    bool tls;
     int64_t started_ms; /* Since 1970. */
 
     spool_space spool_space;

@@ -20,6 +20,7 @@ struct waiting_room {
     bell bell;
     pthread_mutex_t lock;
     buf waiters;
+    atomic_bool occupied; /* So that a commit wakes the thread only if someone waits. */
 };
 
 typedef struct {
@@ -89,7 +90,7 @@ static bool time_out(request *r, const wait_condition *c, const progress *now, e
 /* Lets go of those whose wait is over, and gives the next deadline. Called with the lock. */
 static int64_t review(waiting_room *room, arena *a)
 {
-    int64_t now_ms = clock_steady_ms(), next_ms = now_ms + WAIT_MAX_MS;
+    int64_t now_ms = clock_steady_ms(), next_ms = NO_DEADLINE;
     waiter *waiters = BUF_ITEMS(&room->waiters, waiter);
     size_t count = BUF_COUNT(&room->waiters, waiter), kept = 0;
     errinfo err;
@@ -112,6 +113,7 @@ static int64_t review(waiting_room *room, arena *a)
         request_release(w.request);
     }
     room->waiters.len = kept * sizeof *waiters;
+    atomic_store(&room->occupied, kept > 0);
     return next_ms;
 }
 
@@ -143,7 +145,8 @@ waiting_room *waiting_room_start(site *s)
 
 void waiting_room_notify(waiting_room *room)
 {
-    bell_ring(&room->bell);
+    if (atomic_load(&room->occupied))
+        bell_ring(&room->bell);
 }
 
 void waiting_room_stop(waiting_room *room)
@@ -174,6 +177,7 @@ bool wait_then(request *r, const wait_condition *condition, request_step *step, 
     if (ok) {
         request_hand_over(r, step);
         BUF_PUSH(&room->waiters, waiter) = (waiter){r, condition, clock_steady_ms() + condition->timeout_ms};
+        atomic_store(&room->occupied, true);
     }
     pthread_mutex_unlock(&room->lock);
     bell_ring(&room->bell); /* The commit may have come since the look above. */

@@ -61,6 +61,16 @@ bool read_is_indexed(const view_plan *v, size_t column);
 
 bool read_plan_matches(const read_plan *p, slice row);
 
+/* Ranges of one column's values, as key_add writes them. With NO_COLUMN, there is one range, which has no bounds. */
+typedef struct {
+    size_t column;
+    const key_range *ranges;
+    size_t range_count;
+} column_span;
+
+/* The likely narrowest span that holds every match. */
+column_span read_plan_span(const read_plan *p, arena *a);
+
 /* One sentence for people. */
 void read_plan_explain(const read_plan *p, buf *out);
 

@@ -270,6 +270,31 @@ void read_plan_choose(const read_query *query, arena *a, read_plan *out)
     make_ranges(out, &best, a);
 }
 
+/* Plans as if each filtered column had an index. */
+column_span read_plan_span(const read_plan *p, arena *a)
+{
+    read_plan narrowest = {.query = p->query};
+    narrowest.query.order_count = 0;
+    const read_query *q = &narrowest.query;
+    fit best = fit_entry(q, NULL);
+    size_t column = NO_COLUMN;
+    bool *part = ARENA_NEW(a, bool, q->view->view->schema.field_count);
+    const entry index = {.part_columns = (const bool *[]){part}, .part_count = 1};
+    for (const filter *f = q->filters; f != q->filters + q->filter_count; f++) {
+        part[f->column] = true;
+        fit other = fit_entry(q, &index);
+        part[f->column] = false;
+        if (rank(&other) > rank(&best)) {
+            best = other;
+            column = f->column;
+        }
+    }
+    if (column != NO_COLUMN)
+        part[column] = true;
+    make_ranges(&narrowest, &best, a);
+    return (column_span){column, narrowest.ranges, narrowest.range_count};
+}
+
 void read_plan_explain(const read_plan *p, buf *out)
 {
     if (p->narrowed)

@@ -60,7 +60,7 @@ static bool scan_range(scanner *s, route r, const index_plan *index)
     bool more = s->request->descending ? seek_last(c, resume.ptr ? resume : high, &found)
                                        : cursor_seek(c, resume.ptr ? resume : low, &found);
     for (; more; more = cursor_step(c, &found)) {
-        if (slice_compare(found.key, low) < 0 || slice_compare(cut(found.key, high.len), high) > 0)
+        if (slice_compare(found.key, low) < 0 || key_is_past(found.key, high))
             break;
         if (w->trail && !trail_enter(w->trail, found.key))
             continue;
