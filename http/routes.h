@@ -20,9 +20,10 @@ extern const size_t http_route_count;
 /* Checks all that the request's head can tell, and sets its `next_step`. `*index` is left as it is if none matches. */
 MUST_USE bool routes_choose(const access_rules *rules, request *r, const char *method, size_t *index, errinfo *err);
 
-request_step serve_asset;                                            /* assets.c */
-request_step serve_health, serve_ready, serve_status, serve_metrics; /* monitor.c */
-request_step serve_views;                                            /* views.c */
-request_step serve_rows, serve_count;                                /* rows.c */
-request_step serve_changes;                                          /* changes.c */
-request_step serve_query;                                            /* query.c */
+request_step serve_asset;                             /* assets.c */
+request_step serve_health, serve_ready, serve_status; /* monitor.c */
+request_step serve_metrics;                           /* metrics.c */
+request_step serve_views;                             /* views.c */
+request_step serve_rows, serve_count;                 /* rows.c */
+request_step serve_changes;                           /* changes.c */
+request_step serve_query;                             /* query.c */
