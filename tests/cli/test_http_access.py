@@ -4,8 +4,9 @@ import ssl
 import subprocess
 
 import pytest
-from conftest import PATIENCE_S
+from conftest import PATIENCE_S, change
 from test_http import ROWS, problem, shop
+from test_http_changes import Subscriber
 
 PRIVATE_PATHS = ["/v1/views", ROWS, "/v1/views/owned/count", "/v1/views/owned/changes", "/v1/views/unknown/rows",
                  "/v1/status", "/metrics"]
@@ -85,6 +86,10 @@ def test_https(cli):
     service.tls = ssl.create_default_context(cafile=cli.folder / "own.crt")
     assert len(service.wait_ready().rows("owned")) == 4
     assert len(service.get(ROWS, {"format": "csv"}).text.split()) == 5
+    client = Subscriber(service, {"columns": "id"})
+    client.until_commit()
+    cli.write("domains/1.json", [change("d", before={"id": 2})])
+    assert client.until_commit() == [("delete", {"id": 2})]
     assert "belongs to the certificate" in cli.run("run", "job.sql", "--http", "127.0.0.1:0", "--tls-cert", "own.crt",
                                                    "--tls-key", "other.key", status=2).stderr
 

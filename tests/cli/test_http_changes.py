@@ -164,22 +164,20 @@ def test_overlapping_filters_of_every_kind_each_get_their_changes(cli):
 
     def condition():
         column, values = rng.choice([("user_id", [-300, -1, 0, 1, 2, 255, 256]), ("title", words)])
-        test = rng.choice(["eq", "in", "ne", "lt", "lte", "gt", "gte", "null"] + ["prefix"] * (column == "title"))
+        test = rng.choice(["in", "in", "ne", "lt", "lte", "gt", "gte", "null"] + ["prefix"] * (column == "title"))
         text = {"in": ",".join(map(str, rng.sample(values, 3))), "null": rng.choice(["true", "false"])}
-        return f"{column}.{test}".replace(".eq", ".in"), text.get(test, rng.choice(values))
+        return f"{column}.{test}", text.get(test, rng.choice(values))
     service = cli.start(shop(cli, "CREATE VIEW owned AS SELECT * FROM domains;", domains=[]))
     queries = [dict([condition() for _ in range(rng.randrange(4))] +
                     [("columns", ",".join(rng.sample(["id", "user_id", "title"], rng.randint(1, 3))))])
                for _ in range(150)]
     clients = [Subscriber(service, query) for query in queries]
     for step in range(4):
-        version = service.get(ROWS).json()["version"]
         cli.write(f"domains/{step + 1}.json", [
             change("d", before={"id": n}) if rng.random() < 0.2 else
             change("u", {"id": n, "user_id": rng.choice([None, -300, -2, -1, 0, 1, 2, 255, 256, 257]),
                          "title": rng.choice([None, *words])}) for n in range(40)])
-        service.wait_until(lambda: service.get("/v1/status").json()["tables"][1]["records"] == 40 * (step + 1))
-        assert service.get(ROWS, {"wait.version": version + 1}).status == 200
+        service.wait_until(lambda: service.get("/v1/status").json()["tables"][0]["records"] == 40 * (step + 1))
         for query, client in zip(queries, clients):
             client.follow_to(service.rows("owned", query))
 

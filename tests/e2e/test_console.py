@@ -156,6 +156,21 @@ def test_a_stream_shows_its_latest_changes(page, shop, tmp_path):
     page.expect("#rows-table tbody td", ["/new"])
 
 
+def test_the_sql_box_shows_rows_and_mistakes(page, shop):
+    box = page.find("#sql-text")
+    box.send_keys(Keys.CONTROL, Keys.ENTER)
+    wait_until(lambda: page.find("#sql-summary").text.startswith("10 rows in"), "the rows of the first query")
+    box.clear()
+    box.send_keys(f"SELECT id, name AS `<i>` FROM people WHERE id IN (1, 2, {BIG}) ORDER BY id")
+    page.find("#sql-form button").click()
+    page.expect("#sql-result td", ["1", MARKUP, "2", "NULL", str(BIG), "z"])
+    assert page.texts("#sql-result td *, #sql-result i") == []
+    box.clear()
+    box.send_keys("SELECT nmae FROM people", Keys.CONTROL, Keys.ENTER)
+    wait_until(lambda: '"name"' in page.find("#sql-problem").text, "the suggestion")
+    assert not page.find("#sql-result").is_displayed()
+
+
 def test_the_token_is_asked_for_and_kept_in_the_tab(page, tmp_path):
     with job_over_files(tmp_path, CDCJOIN_TOKEN="sesame") as service:
         page.open(service)
