@@ -141,7 +141,8 @@ static bool answer(request *r, errinfo *err)
     prepared_query q;
     bool ok = read_body(&x, err) &&
               syntax_parse_inquiry(x.sql, x.arguments, x.argument_count, &r->arena, &asked, err) &&
-              query_prepare(r->site->plan, &asked, &pool, &q, err) && write_answer(&x, &q, err);
+              query_prepare(r->site->plan, &asked, (select_watch){is_cancelled, &x}, &pool, &q, err) &&
+              write_answer(&x, &q, err);
     expr_pool_free(&pool);
     return ok;
 }

@@ -10,6 +10,7 @@
 #include "http/document.h"
 
 #define KEPT_BYTES_MAX (64 * KIB) /* What an idle connection keeps of a buffer. */
+#define HELD_BYTES_MAX (2 * MIB)  /* The largest reply that waits for its client in memory. */
 
 static void request_init(request *r, site *s, struct MHD_Connection *connection)
 {
@@ -176,7 +177,7 @@ static void write_problem(request *r, const errinfo *err)
     if (r->status == MHD_HTTP_SERVICE_UNAVAILABLE)
         reply_header(r, MHD_HTTP_HEADER_RETRY_AFTER, "1");
     r->content_type = "application/problem+json";
-    r->out.len = 0;
+    buf_free(&r->out);
     doc_raw(&r->out, NULL, "{");
     doc_text(&r->out, "title", MHD_get_reason_phrase_for(r->status));
     doc_int(&r->out, "status", r->status);
@@ -193,10 +194,24 @@ static void write_problem(request *r, const errinfo *err)
     buf_add_text(&r->out, "}\n");
 }
 
+/* In pieces, so that what the client does not take at once goes to the spool's file. */
+static bool flush_rest(request *r, errinfo *err)
+{
+    buf whole = r->out;
+    r->out = (buf){0};
+    bool ok = true;
+    for (size_t sent = 0; ok && sent < whole.len; sent += REPLY_CHUNK_BYTES) {
+        buf_add(&r->out, (slice){whole.ptr + sent, SMALLER(whole.len - sent, REPLY_CHUNK_BYTES)});
+        ok = reply_flush(r, err);
+    }
+    buf_free(&whole);
+    return ok;
+}
+
 void reply_finish(request *r, bool ok, const errinfo *err)
 {
     errinfo late;
-    if (ok && r->streaming && r->out.len && !reply_flush(r, &late)) {
+    if (ok && (r->streaming || r->out.len > HELD_BYTES_MAX) && !flush_rest(r, &late)) {
         ok = false;
         err = &late;
     }

@@ -212,9 +212,10 @@ static bool quick_count(request *r, errinfo *err)
     reading from;
     if (!reading_open(r->site, &from, err))
         return false;
-    bool ok, done = p->query.filter_count == 0 && snapshot_head(from.snapshot)->loaded;
+    int64_t known = p->query.filter_count ? -1 : read_row_count(r->view->plan, from.snapshot);
+    bool ok, done = known >= 0;
     if (done) {
-        c.count = (size_t)snapshot_counter(from.snapshot, r->view->plan->row_counter);
+        c.count = (size_t)known;
         ok = snapshot_check(from.snapshot, err);
     } else {
         buf next = {0};

@@ -135,10 +135,11 @@ static void write_view(const served_view *v, snapshot *snap, arena *a, buf *out)
     views_write_columns(v->schema, a, out);
     write_key(v->schema, out);
     write_indexed(v, out);
-    if (definition->stream || !snapshot_head(snap)->loaded)
+    int64_t count = read_row_count(v->plan, snap);
+    if (count < 0)
         doc_raw(out, "rows", "null");
     else
-        doc_int(out, "rows", snapshot_counter(snap, v->plan->row_counter));
+        doc_int(out, "rows", count);
     doc_bool(out, "stream", definition->stream);
     write_tables(definition, out);
     doc_text(out, "sink", definition->sink ? definition->sink->schema.name : NULL);

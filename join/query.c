@@ -1,6 +1,5 @@
 /* join/query.c: the kinds of query, and the answers that describe views and plans. */
 #include "join/query_run.h"
-#include "state/txn.h"
 
 #define COLUMN(name, kind_name)                   \
     {                                             \
@@ -12,7 +11,8 @@ static const field show_fields[] = {COLUMN("name", STRING), COLUMN("rows", BIGIN
 static const field describe_fields[] = {COLUMN("name", STRING), COLUMN("type", STRING), COLUMN("key", BOOLEAN),
                                         COLUMN("indexed", BOOLEAN)};
 
-bool query_prepare(const plan *p, const inquiry *asked, expr_pool *pool, prepared_query *out, errinfo *err)
+bool query_prepare(const plan *p, const inquiry *asked, select_watch watch, expr_pool *pool, prepared_query *out,
+                   errinfo *err)
 {
     static const schema schemas[] = {
         [INQUIRY_EXPLAIN] = {.fields = explain_fields, .field_count = COUNT_OF(explain_fields)},
@@ -21,7 +21,7 @@ bool query_prepare(const plan *p, const inquiry *asked, expr_pool *pool, prepare
     *out = (prepared_query){.plan = p, .kind = asked->kind, .schema = schemas[asked->kind]};
     if (asked->kind == INQUIRY_DESCRIBE)
         return select_find_view(p->job, asked->path, pool->arena, &out->view, err);
-    if (asked->query && !select_bind(p->job, asked->query, pool, &out->select, err))
+    if (asked->query && !select_bind(p->job, asked->query, watch, pool, &out->select, err))
         return false;
     if (asked->kind == INQUIRY_SELECT)
         out->schema = out->select.schema;
@@ -46,9 +46,8 @@ static value text_value(const char *text)
 static bool show_views(query_run *run)
 {
     for (const view_plan *v = run->plan->views; v != run->plan->views + run->plan->job->view_count; v++) {
-        bool counted = !v->view->stream && snapshot_head(run->snapshot)->loaded;
-        value row[] = {text_value(v->view->schema.name),
-                       counted ? value_int(snapshot_counter(run->snapshot, v->row_counter)) : NULL_VALUE,
+        int64_t count = read_row_count(v, run->snapshot);
+        value row[] = {text_value(v->view->schema.name), count < 0 ? NULL_VALUE : value_int(count),
                        value_int(v->view->stream)};
         if (!give_row(run, row, COUNT_OF(row)))
             return false;

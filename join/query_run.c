@@ -61,7 +61,7 @@ map_item *query_map_add(query_map *m, slice key, arena *a)
 
 bool query_eval(query_run *run, const expr *e, value *out)
 {
-    if (run->kept.bytes + run->sorted_bytes + run->key.len > QUERY_MEMORY_BYTES_MAX)
+    if (run->kept.bytes + run->ranked.bytes + run->key.len > QUERY_MEMORY_BYTES_MAX)
         return fail(run->err, ERR_INPUT,
                     "Narrow it with WHERE, give ORDER BY a LIMIT, make fewer groups, or join on an indexed column.",
                     "the query needs more than %zu MiB of memory", QUERY_MEMORY_BYTES_MAX / MIB);

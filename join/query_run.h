@@ -1,6 +1,7 @@
 /* join/query_run.h: what the files that run a SELECT share. */
 #pragma once
 #include "join/query.h"
+#include "join/ranking.h"
 
 /* A hash table from bytes to a pointer, which lives in an arena. It starts zeroed. */
 typedef struct map_item map_item;
@@ -32,9 +33,9 @@ struct query_run {
     scan_verdict (*take_tuple)(query_run *run);
     bool in_order; /* The tuples come as ORDER BY wants them. */
 
-    arena kept;          /* Until the end of the query. */
-    size_t sorted_bytes; /* Held beside `kept`. */
-    arena scratch;       /* For one expression. */
+    arena kept;     /* Until the end of the query. */
+    ranking ranked; /* For ORDER BY. */
+    arena scratch;  /* For one expression. */
     buf key;
     size_t steps;
 };

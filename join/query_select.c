@@ -1,11 +1,6 @@
 /* join/query_select.c: from a query's tuples to its rows: groups, HAVING, DISTINCT, ORDER BY, OFFSET and LIMIT. */
-#include <stdlib.h>
-
 #include "base/key.h"
 #include "join/query_run.h"
-#include "state/txn.h"
-
-#define MALLOC_OVERHEAD_BYTES 32
 
 typedef struct group group;
 struct group {
@@ -15,19 +10,12 @@ struct group {
 };
 
 typedef struct {
-    size_t key_len, row_len;
-    char bytes[];
-} ranked_row;
-
-typedef struct {
     query_run run; /* First, so that `take_tuple` can find the rest. */
     query_map groups, counted, distinct_rows;
     group *first_group, **next_group;
     buf row;
 
-    size_t wanted, passed;        /* Rows, with those that OFFSET skips. */
-    buf ranked;                   /* Of ranked_row *. */
-    const ranked_row *worst_kept; /* Once `wanted` rows are held: no row after it can be among them. */
+    size_t wanted, passed; /* Rows, with those that OFFSET skips. */
 } selecting;
 
 /* Appends values to a row, a key or both. */
@@ -64,41 +52,6 @@ static scan_verdict pass_on(selecting *s, slice row)
 
 /* Sorting */
 
-static slice rank_of(const ranked_row *r)
-{
-    return (slice){r->bytes, r->key_len};
-}
-
-static size_t bytes_of(const ranked_row *r)
-{
-    return sizeof *r + r->key_len + r->row_len + MALLOC_OVERHEAD_BYTES;
-}
-
-static int compare_ranks(const void *a, const void *b)
-{
-    return slice_compare(rank_of(*(ranked_row *const *)a), rank_of(*(ranked_row *const *)b));
-}
-
-static void drop_ranked(selecting *s, size_t kept)
-{
-    ranked_row **rows = BUF_ITEMS(&s->ranked, ranked_row *);
-    for (size_t i = BUF_COUNT(&s->ranked, ranked_row *); i-- > kept; s->ranked.len -= sizeof *rows) {
-        s->run.sorted_bytes -= bytes_of(rows[i]);
-        free(rows[i]);
-    }
-}
-
-static void sort_ranked(selecting *s)
-{
-    ranked_row **rows = BUF_ITEMS(&s->ranked, ranked_row *);
-    size_t count = BUF_COUNT(&s->ranked, ranked_row *);
-    if (count > 1)
-        qsort(rows, count, sizeof *rows, compare_ranks);
-    drop_ranked(s, s->wanted);
-    if (count >= s->wanted)
-        s->worst_kept = rows[s->wanted - 1];
-}
-
 static bool make_rank(query_run *run)
 {
     buf *key = &run->key;
@@ -110,8 +63,8 @@ static bool make_rank(query_run *run)
         buf_add_char(key, (char)((v.tag == VALUE_NULL) != by->nulls_first));
         size_t start = key->len;
         key_add(key, &v);
-        for (; by->descending && start < key->len; start++)
-            key->ptr[start] = (char)~key->ptr[start];
+        if (by->descending)
+            ranking_invert(key, start);
     }
     return true;
 }
@@ -120,27 +73,15 @@ static scan_verdict rank_row(selecting *s)
 {
     if (!make_rank(&s->run))
         return SCAN_FAIL;
-    slice key = buf_slice(&s->run.key), row = buf_slice(&s->row);
-    if (s->worst_kept && slice_compare(key, rank_of(s->worst_kept)) >= 0)
-        return SCAN_MORE;
-    ranked_row *r = must_realloc(NULL, sizeof *r + key.len + row.len);
-    *r = (ranked_row){key.len, row.len};
-    memcpy(mempcpy(r->bytes, key.ptr, key.len), row.ptr, row.len);
-    BUF_PUSH(&s->ranked, ranked_row *) = r;
-    s->run.sorted_bytes += bytes_of(r);
-    if (BUF_COUNT(&s->ranked, ranked_row *) / 2 >= s->wanted)
-        sort_ranked(s);
+    ranking_add(&s->run.ranked, buf_slice(&s->run.key), buf_slice(&s->row));
     return SCAN_MORE;
 }
 
 static bool pass_on_ranked(selecting *s)
 {
-    sort_ranked(s);
-    for (size_t i = 0; i < BUF_COUNT(&s->ranked, ranked_row *); i++) {
-        const ranked_row *r = BUF_ITEMS(&s->ranked, ranked_row *)[i];
-        if (pass_on(s, (slice){r->bytes + r->key_len, r->row_len}) == SCAN_FAIL)
+    for (size_t i = 0, count = ranking_sort(&s->run.ranked, SIZE_MAX); i < count; i++)
+        if (pass_on(s, ranking_row(&s->run.ranked, i)) == SCAN_FAIL)
             return false;
-    }
     return true;
 }
 
@@ -227,12 +168,13 @@ static scan_verdict finish_group(query_run *run, const group *g, buf *row)
     return holds.tag == VALUE_INT && holds.i ? make_row(run) : SCAN_MORE;
 }
 
-/* The state keeps count of each view's rows. */
-static bool counts_whole_view(const query_run *run)
+/* The answer to a bare COUNT(*) of one view, which the state keeps; else -1. */
+static int64_t known_count(const query_run *run)
 {
     const select_plan *p = run->select;
-    return p->source_count == 1 && p->sources[0].on.count + p->constant.count + p->key_count == 0 &&
-           p->aggregate_count == 1 && !p->aggregates[0].argument && snapshot_head(run->snapshot)->loaded;
+    bool bare = p->source_count == 1 && p->sources[0].on.count + p->constant.count + p->key_count == 0 &&
+                p->aggregate_count == 1 && !p->aggregates[0].argument;
+    return bare ? read_row_count(&run->plan->views[p->sources[0].view], run->snapshot) : -1;
 }
 
 static bool make_groups(selecting *s)
@@ -240,12 +182,11 @@ static bool make_groups(selecting *s)
     query_run *run = &s->run;
     s->next_group = &s->first_group;
     group *only = run->select->key_count ? NULL : add_group(s); /* It is there even with no rows. */
-    if (only && counts_whole_view(run)) {
-        const view_plan *v = &run->plan->views[run->select->sources[0].view];
-        only->sums[0].count = (int64_t)snapshot_counter(run->snapshot, v->row_counter);
-    } else if (!query_join(run)) {
+    int64_t count = known_count(run);
+    if (only && count >= 0)
+        only->sums[0].count = count;
+    else if (!query_join(run))
         return false;
-    }
     buf row = {0};
     scan_verdict verdict = SCAN_MORE;
     for (const group *g = s->first_group; g && verdict == SCAN_MORE; g = g->next)
@@ -260,10 +201,10 @@ bool query_select(query_run *run)
     if (p->limit == 0)
         return true;
     selecting s = {.run = *run, .wanted = p->limit == SIZE_MAX ? SIZE_MAX : p->offset + p->limit};
+    s.run.ranked.limit = s.wanted;
     s.run.take_tuple = p->grouped ? add_to_group : make_row;
     bool ok = (p->grouped ? make_groups(&s) : query_join(&s.run)) && pass_on_ranked(&s);
-    drop_ranked(&s, 0);
-    buf_free(&s.ranked);
+    ranking_free(&s.run.ranked);
     buf_free(&s.row);
     *run = s.run;
     return ok;

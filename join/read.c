@@ -4,9 +4,9 @@
  * is the sort key of its last row. */
 #include "join/read.h"
 
-#include <stdlib.h>
-
 #include "base/key.h"
+#include "join/layout.h"
+#include "join/ranking.h"
 
 #define LOOK_AHEAD_ROWS 1024
 
@@ -52,6 +52,11 @@ static bool sieve_cancelled(void *context, errinfo *err)
     return s->to.cancelled && s->to.cancelled(s->to.context, err);
 }
 
+static bool sieve_rejects(void *context, size_t leaf, slice fields)
+{
+    return read_plan_rejects(((const sieve *)context)->plan, leaf, fields);
+}
+
 static scan_request request_for(sieve *s, size_t range, bool ordered)
 {
     const read_plan *p = s->plan;
@@ -62,13 +67,38 @@ static scan_request request_for(sieve *s, size_t range, bool ordered)
                           .ordered = ordered,
                           .discreet = true,
                           .rows_read = &s->rows_read,
+                          .rejects = p->query.filter_count ? sieve_rejects : NULL,
                           .cancelled = sieve_cancelled};
+}
+
+static int64_t table_rows(const view_plan *v, size_t leaf, snapshot *snap)
+{
+    return snapshot_counter(snap, v->leaves[leaf].table->row_counter);
+}
+
+/* A read of the whole view that needs neither an order nor a position can start from any table. It takes the smallest
+ * whose own rows a filter tests, so that only those that pass are joined. NULL leaves the usual start. */
+static const entry *best_start(const read_plan *p, snapshot *snap)
+{
+    const view_plan *v = p->query.view;
+    const entry *best = NULL;
+    size_t leaf = v->whole[0].leaf;
+    for (const entry *e = v->entries; e != v->entries + v->entry_count; e++) {
+        if (!e->index && e->route->leaf != leaf && read_plan_requires(p, e->route->leaf) &&
+            table_rows(v, e->route->leaf, snap) < table_rows(v, leaf, snap)) {
+            best = e;
+            leaf = e->route->leaf;
+        }
+    }
+    return best;
 }
 
 static bool sift_ranges(sieve *s, snapshot *snap, bool ordered, errinfo *err)
 {
     for (size_t i = 0; i < s->plan->range_count && s->room > 0; i++) {
         scan_request request = request_for(s, i, ordered);
+        if (!ordered && !request.entry)
+            request.entry = best_start(s->plan, snap);
         if (!scan_view(s->plan->query.view, snap, &request, sift, s, NULL, err))
             return false;
     }
@@ -126,31 +156,13 @@ static bool ordered_page(sieve *s, snapshot *snap, const page *wanted, errinfo *
 
 /* Sorted pages */
 
-typedef struct {
-    size_t key_len, row_len;
-    char bytes[];
-} sorted_row;
-
-/* Keeps the `limit` rows with the smallest keys past `after`. */
+/* Ranks the rows whose keys lie past `after`. */
 typedef struct {
     sieve *out;
     slice after;
-    size_t limit; /* SIZE_MAX if every row must be kept. */
-    buf rows;     /* Of sorted_row *. */
-    size_t bytes;
+    ranking first;
     buf key;
-    buf ceiling; /* Once rows have been dropped: the largest key that is kept. */
 } sorter;
-
-static slice key_of(const sorted_row *r)
-{
-    return (slice){r->bytes, r->key_len};
-}
-
-static int compare_rows(const void *a, const void *b)
-{
-    return slice_compare(key_of(*(sorted_row *const *)a), key_of(*(sorted_row *const *)b));
-}
 
 /* The view's key comes last and makes the order total. Long values are cut, which keeps cursors short. */
 static void make_sort_key(const read_query *q, slice row, buf *key)
@@ -161,52 +173,23 @@ static void make_sort_key(const read_query *q, slice row, buf *key)
         value v = row_get(row, q->order[i].column);
         key_add(key, &v);
         key_finish(key, start);
-        for (; q->order[i].descending && start < key->len; start++)
-            key->ptr[start] = (char)~key->ptr[start];
+        if (q->order[i].descending)
+            ranking_invert(key, start);
     }
     key_of_row(&q->view->view->schema, row, key);
-}
-
-static size_t size_of(const sorted_row *r)
-{
-    return sizeof *r + r->key_len + r->row_len;
-}
-
-/* Sorts the rows, and drops those past the limit or past `bytes_max`. */
-static void sorter_trim(sorter *s, size_t bytes_max)
-{
-    sorted_row **rows = BUF_ITEMS(&s->rows, sorted_row *);
-    size_t count = BUF_COUNT(&s->rows, sorted_row *), kept = count;
-    if (count > 1)
-        qsort(rows, count, sizeof *rows, compare_rows);
-    while (kept > s->limit || (kept > 1 && s->bytes > bytes_max)) {
-        s->bytes -= size_of(rows[--kept]);
-        free(rows[kept]);
-    }
-    if (kept < count) {
-        s->rows.len = kept * sizeof *rows;
-        s->ceiling.len = 0;
-        buf_add(&s->ceiling, key_of(rows[kept - 1]));
-    }
 }
 
 static scan_verdict sorter_add(void *context, slice row, errinfo *err)
 {
     sorter *s = context;
     make_sort_key(&s->out->plan->query, row, &s->key);
-    slice key = buf_slice(&s->key);
-    if (slice_compare(key, s->after) <= 0 || (s->ceiling.len && slice_compare(key, buf_slice(&s->ceiling)) > 0))
+    if (slice_compare(buf_slice(&s->key), s->after) > 0)
+        ranking_add(&s->first, buf_slice(&s->key), row);
+    if (s->first.bytes <= READ_SORT_BYTES_MAX)
         return SCAN_MORE;
-    sorted_row *kept = must_realloc(NULL, sizeof *kept + key.len + row.len);
-    *kept = (sorted_row){key.len, row.len};
-    memcpy(mempcpy(kept->bytes, key.ptr, key.len), row.ptr, row.len);
-    BUF_PUSH(&s->rows, sorted_row *) = kept;
-    s->bytes += size_of(kept);
-    bool full = s->bytes > READ_SORT_BYTES_MAX;
-    if (full && s->limit == SIZE_MAX && !refuse_sort(&s->out->plan->query, err))
+    if (s->first.limit == SIZE_MAX && !refuse_sort(&s->out->plan->query, err))
         return SCAN_FAIL;
-    if (full || BUF_COUNT(&s->rows, sorted_row *) / 2 > s->limit)
-        sorter_trim(s, READ_SORT_BYTES_MAX / 2);
+    ranking_sort(&s->first, READ_SORT_BYTES_MAX / 2);
     return SCAN_MORE;
 }
 
@@ -217,26 +200,24 @@ static bool sorter_cancelled(void *context, errinfo *err)
 
 static bool sorted_page(sieve *out, snapshot *snap, slice after, buf *next, errinfo *err)
 {
-    sorter s = {.out = out, .after = after, .limit = out->room};
+    sorter s = {.out = out, .after = after, .first.limit = out->room};
     sieve in = {out->plan, {sorter_add, sorter_cancelled, &s}, .room = SIZE_MAX, .seen_max = READ_SORT_ROWS_MAX};
     scan_verdict verdict = sift_ranges(&in, snap, false, err) ? SCAN_MORE : SCAN_FAIL;
-    if (verdict == SCAN_MORE)
-        sorter_trim(&s, SIZE_MAX);
-    size_t count = BUF_COUNT(&s.rows, sorted_row *);
-    for (size_t i = 0; i < count; i++) {
-        sorted_row *r = BUF_ITEMS(&s.rows, sorted_row *)[i];
-        if (verdict == SCAN_MORE) {
-            verdict = out->to.visit(out->to.context, (slice){r->bytes + r->key_len, r->row_len}, err);
-            out->room = verdict == SCAN_MORE ? out->room - 1 : 0;
-            if (i + 1 < count ? verdict == SCAN_STOP : s.ceiling.len > 0)
-                buf_add(next, key_of(r));
-        }
-        free(r);
+    size_t count = verdict == SCAN_MORE ? ranking_sort(&s.first, SIZE_MAX) : 0;
+    for (size_t i = 0; i < count && verdict == SCAN_MORE; i++) {
+        verdict = out->to.visit(out->to.context, ranking_row(&s.first, i), err);
+        out->room = verdict == SCAN_MORE ? out->room - 1 : 0;
+        if (i + 1 < count ? verdict == SCAN_STOP : s.first.last_kept != NULL)
+            buf_add(next, ranking_key(&s.first, i));
     }
-    buf_free(&s.rows);
+    ranking_free(&s.first);
     buf_free(&s.key);
-    buf_free(&s.ceiling);
     return verdict != SCAN_FAIL;
+}
+
+int64_t read_row_count(const view_plan *v, snapshot *snap)
+{
+    return v->view->stream || !snapshot_head(snap)->loaded ? -1 : snapshot_counter(snap, v->row_counter);
 }
 
 bool read_page(const read_plan *p, snapshot *snap, const page *wanted, const read_visitor *visitor, errinfo *err)

@@ -59,7 +59,16 @@ void read_plan_choose(const read_query *query, arena *a, read_plan *out);
 /* Whether a filter on this column is a lookup by itself. */
 bool read_is_indexed(const view_plan *v, size_t column);
 
+/* How many rows the view has, from the state's counter. -1 for a stream, and until the first load is over. */
+int64_t read_row_count(const view_plan *v, snapshot *snap);
+
 bool read_plan_matches(const read_plan *p, slice row);
+
+/* Whether this row of one of the view's leaves can be part of no match. */
+bool read_plan_rejects(const read_plan *p, size_t leaf, slice fields);
+
+/* Whether every match has a row of that leaf, which read_plan_rejects tests. */
+bool read_plan_requires(const read_plan *p, size_t leaf);
 
 /* Ranges of one column's values, as key_add writes them. With NO_COLUMN, there is one range, which has no bounds. */
 typedef struct {
@@ -90,8 +99,8 @@ typedef struct {
     void *context;
 } read_visitor;
 
-/* Pages, of one snapshot or of later ones, neither skip nor repeat a row that did not change. One that the budget
- * ends is short, or even empty, and still has a `next`. */
+/* Pages, of one snapshot or of later ones, neither skip nor repeat a row whose source rows did not change. One that the
+ * budget ends is short, or even empty, and still has a `next`. */
 MUST_USE bool read_page(const read_plan *p, snapshot *snap, const page *wanted, const read_visitor *visitor,
                         errinfo *err);
 

@@ -56,6 +56,34 @@ bool read_plan_matches(const read_plan *p, slice row)
     return true;
 }
 
+/* The column of `leaf` that the filtered one copies, or NO_COLUMN. */
+static size_t source_column(const read_plan *p, const filter *f, size_t leaf)
+{
+    const expr *e = p->query.view->view->columns[f->column];
+    return e->kind == EXPR_COLUMN && e->leaf == leaf ? e->column : NO_COLUMN;
+}
+
+bool read_plan_rejects(const read_plan *p, size_t leaf, slice fields)
+{
+    for (const filter *f = p->query.filters; f != p->query.filters + p->query.filter_count; f++) {
+        size_t column = source_column(p, f, leaf);
+        if (column == NO_COLUMN)
+            continue;
+        value v = row_get(fields, column);
+        if (!filter_holds(f, &v))
+            return true;
+    }
+    return false;
+}
+
+bool read_plan_requires(const read_plan *p, size_t leaf)
+{
+    for (const filter *f = p->query.filters; f != p->query.filters + p->query.filter_count; f++)
+        if (f->test != FILTER_NULL && source_column(p, f, leaf) != NO_COLUMN)
+            return true;
+    return false;
+}
+
 bool read_is_indexed(const view_plan *v, size_t column)
 {
     for (size_t i = 0; i < v->entry_count; i++)

@@ -3,9 +3,13 @@
 
 #include "base/key.h"
 #include "base/log.h"
-#include "join/walk.h"
+#include "join/stage.h"
+#include "join/stored.h"
 
 #define PAST_EVERY_KEY_BYTES (2 * KEY_BYTES_MAX + 1)
+/* An unordered scan's first batches are small, for a visitor that wants only a few rows. */
+#define FIRST_BATCH_ROWS 64
+#define BATCH_GROWTH 16
 
 typedef struct {
     walk walk;
@@ -49,6 +53,18 @@ static bool seek_last(cursor *c, slice bound, tree_entry *found)
     return cursor_seek_before(c, (slice){past, sizeof past}, found);
 }
 
+static bool add_entry(scanner *s, inlet *in, const index_plan *index, const tree_entry *found)
+{
+    if (index)
+        return inlet_add_key(in, slice_from(found->key, (uint8_t)found->value.ptr[0]));
+    walk *w = &s->walk;
+    slice fields = s->request->rejects ? stored_fields(found->value, w->view->leaves[in->leaf].read) : NO_SLICE;
+    if (!fields.ptr || !s->request->rejects(s->context, in->leaf, fields))
+        return inlet_add_row(in, &(tree_edit){found->key, found->value, found->value});
+    w->rows_read++;
+    return walk_spend(w, 1);
+}
+
 static bool scan_range(scanner *s, route r, const index_plan *index)
 {
     walk *w = &s->walk;
@@ -59,19 +75,22 @@ static bool scan_range(scanner *s, route r, const index_plan *index)
     tree_entry found;
     bool more = s->request->descending ? seek_last(c, resume.ptr ? resume : high, &found)
                                        : cursor_seek(c, resume.ptr ? resume : low, &found);
-    for (; more; more = cursor_step(c, &found)) {
+    for (size_t count = 0, flush_at = FIRST_BATCH_ROWS; more; more = cursor_step(c, &found)) {
         if (slice_compare(found.key, low) < 0 || key_is_past(found.key, high))
             break;
         if (w->trail && !trail_enter(w->trail, found.key))
             continue;
-        if (!(index ? inlet_add_key(in, slice_from(found.key, (uint8_t)found.value.ptr[0]))
-                    : inlet_add_row(in, &(tree_edit){found.key, found.value, found.value})))
+        if (!add_entry(s, in, index, &found))
             return false;
-        if (!w->trail)
-            continue;
-        if (walk_pauses(w))
-            return false;
-        trail_leave(w->trail);
+        if (w->trail) {
+            if (walk_pauses(w))
+                return false;
+            trail_leave(w->trail);
+        } else if (++count == flush_at) {
+            flush_at *= BATCH_GROWTH;
+            if (!inlet_flush(in))
+                return false;
+        }
     }
     return inlet_flush(in);
 }
@@ -112,6 +131,7 @@ bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, 
                     .pause_at = request->budget,
                     .rows_read = request->rows_read ? *request->rows_read : 0};
     s.walk.unchecked_steps = s.walk.rows_read % WALK_CHECK_STEPS;
+    const cursor *callers = cursor_newest(snap);
     bool ok = scan_routes(&s);
     s.stopped |= s.walk.paused;
     ok |= s.stopped;
@@ -130,6 +150,7 @@ bool scan_view(const view_plan *v, snapshot *snap, const scan_request *request, 
         *position = stop;
     }
     walk_free(&s.walk);
+    cursors_close_since(snap, callers); /* A query can make millions of scans in one snapshot. */
     buf_free(&s.row);
     return snapshot_check(snap, err) && ok;
 }

@@ -21,6 +21,9 @@ typedef struct {
     /* If set, asked with the visitor's context as stored rows are read, whether or not they lead to any row of the
      * view. It fills `err` when it says yes. */
     bool (*cancelled)(void *context, errinfo *err);
+    /* If set, it may be asked in the same way whether a row that the scan starts from is of no use, before its joins.
+     */
+    bool (*rejects)(void *context, size_t leaf, slice fields);
 } scan_request;
 
 /* Whether `key` lies beyond an upper bound such as `high` above. */

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "sql/functions/function.h"
 
+#define BUILT_BYTES_MAX (4 * EXPR_RESULT_BYTES_MAX)
+
 static inline bool eval_operand(const expr *e, const slice *rows, arena *scratch, value *out, errinfo *err)
 {
     if (e->kind == EXPR_COLUMN)
@@ -66,6 +68,9 @@ bool call_fail_on(const call *c, slice text, const char *problem, const char *re
 
 bool call_check_size(const call *c, uwide bytes)
 {
+    if (c->scratch->bytes > BUILT_BYTES_MAX)
+        return call_fail(c, "Shorten its arguments, for example with LEFT.",
+                         "the values built within one expression come to more than %zu MiB", BUILT_BYTES_MAX / MIB);
     return bytes <= EXPR_RESULT_BYTES_MAX ||
            call_fail(c, "Shorten its arguments, for example with LEFT.", "the result is larger than %zu MiB",
                      EXPR_RESULT_BYTES_MAX / MIB);

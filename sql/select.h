@@ -47,8 +47,15 @@ typedef struct {
     size_t offset, limit; /* No LIMIT is SIZE_MAX. */
 } select_plan;
 
+/* Binding computes constants, which can take long. This is asked at each term, and fills `err` when it says yes. */
+typedef struct {
+    bool (*cancelled)(void *context, errinfo *err);
+    void *context;
+} select_watch;
+
 /* The plan lives as long as `pool`. */
-MUST_USE bool select_bind(const job *j, const query *q, expr_pool *pool, select_plan *out, errinfo *err);
+MUST_USE bool select_bind(const job *j, const query *q, select_watch watch, expr_pool *pool, select_plan *out,
+                          errinfo *err);
 
 /* Sets `*index` to that of one of the job's views. */
 MUST_USE bool select_find_view(const job *j, identifiers path, arena *a, size_t *index, errinfo *err);

@@ -53,9 +53,14 @@ static void close_newest(snapshot *snap)
     free(c);
 }
 
-void cursors_close(snapshot *snap)
+const cursor *cursor_newest(const snapshot *snap)
 {
-    while (snap->cursors)
+    return snap->cursors;
+}
+
+void cursors_close_since(snapshot *snap, const cursor *mark)
+{
+    while (snap->cursors != mark)
         close_newest(snap);
 }
 

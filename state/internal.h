@@ -105,7 +105,6 @@ static inline bool succeeded(snapshot *snap, int code)
 void state_error(const state *s, int code, errinfo *err);
 tree *tree_find(txn *t, slice name); /* Makes it if it is missing. */
 void trees_reopen(txn *t);
-void cursors_close(snapshot *snap);
 
 /* The edits may be one stretch of a batch of `batch_count`. */
 void levels_write(txn *t, const tree *tr, const tree_edit *edits, size_t count, size_t batch_count);

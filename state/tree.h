@@ -36,6 +36,10 @@ typedef struct cursor cursor;
 
 cursor *cursor_open(snapshot *snap, const tree *tr); /* Closed with the snapshot. */
 
+/* To close some sooner: those opened after `mark`, which is what cursor_newest gave. */
+const cursor *cursor_newest(const snapshot *snap);
+void cursors_close_since(snapshot *snap, const cursor *mark);
+
 slice cursor_get(cursor *c, slice key);                  /* Absent if there is none. Ends any walk. */
 bool cursor_seek(cursor *c, slice key, tree_entry *out); /* To the first key at or after `key`, which may be empty. */
 bool cursor_seek_before(cursor *c, slice key, tree_entry *out); /* To the last key before `key`. */

@@ -67,7 +67,7 @@ void snapshot_close(snapshot *snap)
     if (!snap)
         return;
     state *s = snap->state;
-    cursors_close(snap);
+    cursors_close_since(snap, NULL);
     journal_detach(snap);
     mdb_txn_reset(snap->mdb);
     pthread_mutex_lock(&s->readers_lock);
@@ -208,7 +208,7 @@ void txn_set_input(txn *t, uint32_t origin, const input *in)
 
 void state_abort(txn *t)
 {
-    cursors_close(&t->reader);
+    cursors_close_since(&t->reader, NULL);
     mdb_txn_abort(t->reader.mdb);
     journal_finish(t, false);
     if (t->reader.state->outbox)
@@ -230,7 +230,7 @@ bool state_commit(txn *t, errinfo *err)
         state_abort(t);
         return false;
     }
-    cursors_close(writes);
+    cursors_close_since(writes, NULL);
     /* If this fails, the commit may still have reached the disk, so the outbox is left for recovery to cut. */
     ok = succeeded(writes, mdb_txn_commit(writes->mdb)) || snapshot_check(writes, err);
     if (ok)

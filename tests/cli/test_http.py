@@ -118,7 +118,8 @@ def spelled(operand):
 
 
 @pytest.mark.parametrize("join", ["INNER", "LEFT", "RIGHT", "FULL"])
-def test_any_read_equals_filtering_and_sorting_in_python(cli, join):
+@pytest.mark.parametrize("indexes", [[], ["name", "title", "user_id, title"]])
+def test_any_read_equals_filtering_and_sorting_in_python(cli, join, indexes):
     rng = random.Random(join)
     words = ["", "a", "a\0", "a\1b", "ab", "a,b", "a\\", "b", "é", "z" * 300]
     numbers = [-2**63, -257, -256, -1, 0, 1, 2, 3, 255, 256, 257, 2**63 - 1]
@@ -128,14 +129,14 @@ def test_any_read_equals_filtering_and_sorting_in_python(cli, join):
     service = cli.start(shop(cli, f"""
         CREATE VIEW v AS SELECT u.id AS uid, u.name, d.id, d.user_id, d.title
         FROM users u {join} JOIN domains d ON u.id = d.user_id;
-        CREATE INDEX ON v (name); CREATE INDEX ON v (title); CREATE INDEX ON v (user_id, title);""", users, domains))
+        {"".join(f"CREATE INDEX ON v ({columns});" for columns in indexes)}""", users, domains))
     pairs = [(u, d) for u in users for d in domains if u["id"] == d["user_id"]]
     pairs += [(u, {}) for u in users if join in ("LEFT", "FULL") and all(u is not p[0] for p in pairs)]
     pairs += [({}, d) for d in domains if join in ("RIGHT", "FULL") and all(d is not p[1] for p in pairs)]
     everything = [{"uid": u.get("id"), "name": u.get("name"), **{c: d.get(c) for c in domains[0]}} for u, d in pairs]
     values = {"uid": numbers, "user_id": numbers, "id": range(-22, 42), "name": words, "title": words}
 
-    for _ in range(250):
+    for _ in range(150):
         filters = random_filters(rng, values)
         order = [(column, rng.random() < 0.4) for column in rng.sample(sorted(values), rng.choice([0, 1, 1, 2]))]
         query = {f"{column}.{test}": spelled(operand) for column, test, operand in filters}

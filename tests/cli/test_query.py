@@ -259,6 +259,57 @@ def test_limits(cli):
     assert "128 MiB" in problem(post(service, {"sql": "SELECT id FROM v ORDER BY REPEAT(s, 10000)"}), 422)
     assert rows(service, "SELECT id FROM v ORDER BY REPEAT(s, 10000) LIMIT 1") == [(0,)]
     assert "32 MiB" in problem(post(service, {"sql": "SELECT REPEAT(s, 10000) FROM v"}), 422)
+    lengths = ", ".join(["CHAR_LENGTH(REPEAT(s, 300000))"] * 100)
+    assert "256 MiB" in problem(post(service, {"sql": f"SELECT GREATEST({lengths}) FROM v LIMIT 1"}), 422)
+    constants = ", ".join(["REPEAT('0123456789', 6000000)"] * 2000)
+    assert "limit of 50 ms" in problem(post(service, {"sql": f"SELECT {constants} LIMIT 0", "timeout_ms": 50}), 422)
+
+
+def test_a_large_reply_waits_for_its_client_on_disk(cli):
+    service = one_table(cli, "id INT, s STRING", [{"id": i, "s": f"{i:0100}"} for i in range(300)])
+    slow = service.connect()
+    slow.request("POST", "/v1/query", json.dumps({"sql": "SELECT REPEAT(s, 1000) AS r FROM v ORDER BY id"}), JSON)
+    wait_until(lambda: service.get("/v1/status").json()["spool_bytes"] > 2**20, "the spool")
+    assert json.load(slow.getresponse())["rows"] == [{"r": f"{i:0100}" * 1000} for i in range(300)]
+
+
+TYPED = {"t": ("TINYINT", [-128, 0, 2, 127]), "b": ("BIGINT", [-2**63, 0, 2, 2**53 + 1]),
+         "d": ("DECIMAL(6, 2)", ["-0.01", "0", "2", "1.50"]), "e": ("DECIMAL(20, 0)", [0, 2, 10**19]),
+         "r": ("FLOAT", [0.1, 1.5, 2, -0.0]), "f": ("DOUBLE", [0.1, 1.5, 0.0, -0.0, "NaN", "Infinity", 2.0**53]),
+         "c": ("CHAR(3)", ["a", "a  ", "abc"]), "v": ("VARCHAR(3)", ["a", "a ", "abc", "a\\"]),
+         "dt": ("DATE", ["2024-01-01", "2024-01-02"]), "ok": ("BOOLEAN", [True, False]),
+         "ts": ("TIMESTAMP(3)", ["2024-01-01 00:00:00", "2024-01-01 00:00:00.001", "2024-01-02 12:00:00"])}
+KINDS = [("t b d e r f", ["0", "2", "1.5", "1.495", "0.1", "1e-1", "-0e0", "300", "9007199254740993", "1e19",
+                          "CAST('NaN' AS DOUBLE)"]),
+         ("c v", ["'a'", "'a '", "'a  '", "'abcd'", "''"]), ("ok", ["TRUE", "FALSE"]),
+         ("dt ts", ["DATE '2024-01-01'", "TIMESTAMP '2024-01-01 00:00:00.0005'", "TIMESTAMP '2024-01-02 12:00:00'"])]
+
+
+def test_a_lookup_finds_what_the_bare_condition_does_whatever_the_types(cli):
+    """CASE hides a condition from the planner."""
+    table = [{"id": i, **{name: (values + [None])[i % (len(values) + 1)] for name, (_, values) in TYPED.items()}}
+             for i in range(9)]
+    service = cli.start(file_table(cli, "t", "id INT, " + ", ".join(f"{n} {t}" for n, (t, _) in TYPED.items()), table) +
+                        "CREATE VIEW plain AS SELECT * FROM t; CREATE VIEW v AS SELECT * FROM t WHERE id >= 0;" +
+                        "".join(f"CREATE INDEX ON v ({name});" for name in TYPED))
+    found = 0
+    for columns, constants in KINDS:
+        for column in columns.split():
+            tests = [f"{compare} {constant}" for compare in ("=", "<", ">=") for constant in constants]
+            tests += [f"IN ({a}, {b})" for a, b in zip(constants, constants[1:])]
+            tests += ["LIKE 'a%'", "LIKE 'a'", "LIKE 'a\\\\%'"] * (column in "cv")
+            for test in tests:
+                expected = sorted(rows(service, f"SELECT id FROM v WHERE CASE WHEN {column} {test} THEN 1 END = 1"))
+                assert sorted(rows(service, f"SELECT id FROM v WHERE {column} {test}")) == expected, (column, test)
+                found += len(expected)
+            for other in columns.split():
+                on, pairs = f"b.{column} = a.{other}", "SELECT a.id, b.id FROM v a JOIN"
+                hidden = f"a.id * 0 = b.id * 0 AND CASE WHEN {on} THEN 1 END = 1"
+                expected = sorted(rows(service, f"{pairs} v b ON {hidden}"))
+                for view in "v", "plain":
+                    assert sorted(rows(service, f"{pairs} {view} b ON {on}")) == expected, (view, on)
+    assert found > 500
+    assert rows(service, "SELECT COUNT(DISTINCT f), COUNT(*) FROM v WHERE f = 0") == [(1, 2)]
 
 
 def client(service):

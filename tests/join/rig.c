@@ -254,6 +254,7 @@ row_list rig_scan(rig *r, scan_request request, size_t limit, buf *position, boo
     assert_non_null(snap);
     if (!scan_view(rig_view(r), snap, &request, collect, &c, position, &r->err))
         fail_msg("%s", r->err.cause);
+    assert_null(cursor_newest(snap)); /* Or a query's memory would grow with each lookup. */
     snapshot_close(snap);
     return c.rows;
 }
