@@ -118,7 +118,8 @@ static bool deliver(publisher *p, errinfo *err)
     bool ok, found;
     while ((ok = step(p, reader, &point, &found, err)) && !point.final)
         if (!found && !p->deadline_ms && point.complete == p->input_ended)
-            outbox_wait(changes, point.mark.position, IDLE_MS);
+            outbox_wait(changes, point.mark.position,
+                        to->commit_within_ms ? SMALLER(to->commit_within_ms, IDLE_MS) : IDLE_MS);
     outbox_reader_close(reader);
     return ok;
 }

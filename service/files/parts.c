@@ -40,7 +40,7 @@ typedef struct {
     int64_t number, bytes;      /* Of its open file; the bytes include those pending. */
     int64_t opened_ms, used_ms; /* The same. */
     buf pending;
-    bool unsynced;
+    bool unsynced, used; /* The second: since the last commit. */
 } partition;
 
 typedef struct {
@@ -60,11 +60,12 @@ struct parts {
     buf partitions; /* Pointers, which `by_folder` and `latest` share. */
     void *by_folder;
     partition *latest;
-    buf sealed;
+    buf sealed, used; /* The second holds pointers to partitions. */
     size_t pending_bytes;
     bool created_files;
-    int64_t now_ms, next_checkpoint_ms; /* On the wall clock, and on the steady one. */
-    buf hidden, visible;                /* Paths. */
+    int64_t now_ms, next_roll_ms;          /* On the wall clock. No file is due to roll before the second. */
+    int64_t rested_ms, next_checkpoint_ms; /* On the steady clock. */
+    buf hidden, visible;                   /* Paths. */
 };
 
 static size_t partition_count(const parts *p)
@@ -180,7 +181,12 @@ void parts_expect(parts *p, const char *folder)
 
 bool parts_append(parts *p, const char *folder, slice bytes, errinfo *err)
 {
+    if (p->used.len == 0)
+        p->now_ms = clock_wall_us() / 1000;
     partition *part = find_partition(p, folder);
+    if (!part->used)
+        BUF_PUSH(&p->used, partition *) = part;
+    part->used = true;
     if (part->number == NO_FILE) {
         part->number = p->next_number++;
         part->bytes = 0;
@@ -188,7 +194,6 @@ bool parts_append(parts *p, const char *folder, slice bytes, errinfo *err)
     }
     buf_add(&part->pending, bytes);
     part->bytes += (int64_t)bytes.len;
-    part->used_ms = p->now_ms;
     p->pending_bytes += bytes.len;
     if (part->bytes >= p->settings->file_bytes)
         return seal(p, part, err);
@@ -332,11 +337,37 @@ static bool is_past_delay(const parts *p, const partition *part)
     return !p->settings->success_name || p->now_ms - part->started_ms >= p->settings->commit_delay_ms;
 }
 
-static bool is_due_to_roll(const parts *p, const partition *part)
+static int64_t later_by(int64_t time_ms, int64_t wait_ms)
+{
+    return wait_ms < INT64_MAX - time_ms ? time_ms + wait_ms : INT64_MAX;
+}
+
+static int64_t roll_time_ms(const parts *p, const partition *part)
 {
     const file_settings *s = p->settings;
-    return p->now_ms - part->opened_ms >= s->rollover_ms || p->now_ms - part->used_ms >= s->inactivity_ms ||
-           (s->success_name && p->now_ms - part->started_ms >= LARGER(s->commit_delay_ms, s->commit_interval_ms));
+    if (part->number == NO_FILE)
+        return INT64_MAX;
+    int64_t commit_ms =
+        s->success_name ? later_by(part->started_ms, LARGER(s->commit_delay_ms, s->commit_interval_ms)) : INT64_MAX;
+    int64_t old_ms = later_by(part->opened_ms, s->rollover_ms), idle_ms = later_by(part->used_ms, s->inactivity_ms);
+    return SMALLER(commit_ms, SMALLER(old_ms, idle_ms));
+}
+
+/* Looks at every partition only when one may be due. */
+static void update_roll_time(parts *p)
+{
+    for (size_t i = 0; i < BUF_COUNT(&p->used, partition *); i++) {
+        partition *part = BUF_ITEMS(&p->used, partition *)[i];
+        part->used = false;
+        part->used_ms = p->now_ms;
+        p->next_roll_ms = SMALLER(p->next_roll_ms, roll_time_ms(p, part));
+    }
+    p->used.len = 0;
+    if (p->now_ms < p->next_roll_ms)
+        return;
+    p->next_roll_ms = INT64_MAX;
+    for (size_t i = 0; i < partition_count(p); i++)
+        p->next_roll_ms = SMALLER(p->next_roll_ms, roll_time_ms(p, partition_at(p, i)));
 }
 
 /* Commits and forgets each partition whose files have all appeared and whose delay is over. */
@@ -364,7 +395,7 @@ static bool checkpoint(parts *p, const sink_point *point, errinfo *err)
     bool seals_all = point->final || point->complete || partition_count(p) > PARTITIONS_MAX;
     for (size_t i = 0; i < partition_count(p); i++) {
         partition *part = partition_at(p, i);
-        if (part->number != NO_FILE && (seals_all || is_due_to_roll(p, part)) && !seal(p, part, err))
+        if (part->number != NO_FILE && (seals_all || p->now_ms >= roll_time_ms(p, part)) && !seal(p, part, err))
             return false;
     }
     bool has_news = point->mark.position != p->noted.position || sealed_count(p) > 0;
@@ -373,16 +404,25 @@ static bool checkpoint(parts *p, const sink_point *point, errinfo *err)
     return retire_partitions(p, point->complete, err);
 }
 
+int64_t parts_time_to_commit_ms(const parts *p)
+{
+    int64_t steady_ms = clock_steady_ms(), roll_ms = sealed_count(p) > 0 ? 0 : p->next_roll_ms - p->now_ms;
+    return p->batch ? INT64_MAX : SMALLER(p->next_checkpoint_ms - steady_ms, LARGER(roll_ms, p->rested_ms - steady_ms));
+}
+
 bool parts_commit(parts *p, const sink_point *point, uint64_t *durable, errinfo *err)
 {
     p->now_ms = clock_wall_us() / 1000;
-    int64_t began_ms = clock_steady_ms();
-    if (point->complete || (!p->batch && (point->final || began_ms >= p->next_checkpoint_ms))) {
+    update_roll_time(p);
+    if (point->complete || (point->final && !p->batch) || parts_time_to_commit_ms(p) <= 0) {
+        int64_t began_ms = clock_steady_ms();
         if (!checkpoint(p, point, err))
             return false;
+        update_roll_time(p);
         /* However slow the disk and however many the partitions, most of the time goes to writing. */
         int64_t ended_ms = clock_steady_ms();
-        p->next_checkpoint_ms = ended_ms + LARGER(CHECKPOINT_GAP_MS, 2 * (ended_ms - began_ms));
+        p->rested_ms = ended_ms + 2 * (ended_ms - began_ms);
+        p->next_checkpoint_ms = LARGER(p->rested_ms, ended_ms + CHECKPOINT_GAP_MS);
     }
     *durable = p->batch ? point->mark.position : p->noted.position;
     return true;
@@ -475,6 +515,7 @@ void parts_close(parts *p)
     tdestroy(p->by_folder, free_partition);
     buf_free(&p->partitions);
     buf_free(&p->sealed);
+    buf_free(&p->used);
     buf_free(&p->hidden);
     buf_free(&p->visible);
     free(p);

@@ -15,5 +15,8 @@ void parts_close(parts *p);
 void parts_expect(parts *p, const char *folder);
 MUST_USE bool parts_append(parts *p, const char *folder, slice bytes, errinfo *err);
 
+/* How soon after a commit the next is due, even with nothing appended: a finished file appears at once. */
+int64_t parts_time_to_commit_ms(const parts *p);
+
 /* As a sink's `commit`. */
 MUST_USE bool parts_commit(parts *p, const sink_point *point, uint64_t *durable, errinfo *err);

@@ -64,7 +64,12 @@ static bool write_change(sink *self, size_t which, const view_change *change, er
 
 static bool commit(sink *self, const sink_point *point, uint64_t *durable, errinfo *err)
 {
-    return parts_commit(((file_sink *)self)->parts, point, durable, err);
+    file_sink *k = (file_sink *)self;
+    if (!parts_commit(k->parts, point, durable, err))
+        return false;
+    int64_t wait_ms = parts_time_to_commit_ms(k->parts);
+    self->commit_within_ms = LARGER(wait_ms, 1);
+    return true;
 }
 
 static bool admit(sink *self, size_t which, const view_change *change, errinfo *err)
