@@ -178,8 +178,33 @@ static bool read_exponent(slice text, int64_t *exponent)
     return text.len > 0;
 }
 
+bool decimal_read_short(slice text, decimal *out)
+{
+    if (text.len == 0 || text.len > 18)
+        return false;
+    bool minus = text.ptr[0] == '-';
+    size_t point = 0;
+    int64_t digits = 0;
+    for (size_t i = minus; i < text.len; i++) {
+        unsigned digit = (unsigned)(text.ptr[i] - '0');
+        if (digit <= 9)
+            digits = digits * 10 + digit;
+        else if (text.ptr[i] == '.' && !point && i > minus)
+            point = i;
+        else
+            return false;
+    }
+    *out = (decimal){minus ? -digits : digits, point ? (int)(text.len - point - 1) : 0};
+    return text.len > minus;
+}
+
 decimal_reading decimal_read(slice text, int scale, wide *out)
 {
+    decimal plain;
+    if (decimal_read_short(text, &plain) && plain.scale == scale) {
+        *out = plain.unscaled;
+        return DECIMAL_EXACT;
+    }
     bool minus = take_minus(&text), point = false;
     size_t end = 0;
     int64_t whole_digits = 0, exponent;

@@ -40,6 +40,9 @@ typedef enum { DECIMAL_EXACT, DECIMAL_ROUNDED, DECIMAL_TOO_LARGE, DECIMAL_MALFOR
 /* Reads -12.50, +.5 or 1E+2, of any length, at `scale`. */
 decimal_reading decimal_read(slice text, int scale, wide *out);
 
+/* The quick way, for -12.50 and the like in at most 18 bytes. It keeps the text's own scale. */
+MUST_USE bool decimal_read_short(slice text, decimal *out);
+
 /* The decimal with the fewest digits that reads back as the finite `f`: as a float if `single`. */
 decimal decimal_shortest(double f, bool single);
 

@@ -254,7 +254,10 @@ slice json_unescape(slice escaped, arena *a)
     char *start = arena_alloc(a, escaped.len), *out = start;
     for (const char *at = escaped.ptr, *end = at + escaped.len; at < end;) {
         if (*at != '\\') {
-            *out++ = *at++;
+            const char *next = memchr(at, '\\', (size_t)(end - at));
+            size_t plain = (size_t)((next ? next : end) - at);
+            out = mempcpy(out, at, plain);
+            at += plain;
         } else if (at[1] != 'u') {
             *out++ = short_escapes[(uint8_t)at[1]];
             at += 2;

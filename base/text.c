@@ -2,14 +2,15 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <float.h>
 #include <math.h>
-#include <nettle/base64.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <utf8proc.h>
 
 #include "base/datetime.h"
 #include "base/decimal.h"
+#include "base/radix.h"
 #include "base/row.h"
 
 enum { DIGITS_ROOM = 40, QUOTED_BYTES_MAX = 80 };
@@ -129,7 +130,7 @@ static void write_timestamp(wide nanos, type_kind kind, text_style style, buf *o
 static void write_bytes(slice bytes, text_style style, buf *out)
 {
     if (style != TEXT_PRINT) {
-        base64_encode_raw(buf_extend(out, BASE64_ENCODE_RAW_LENGTH(bytes.len)), bytes.len, (const uint8_t *)bytes.ptr);
+        base64_write(bytes, out);
         return;
     }
     buf_add_char(out, '[');
@@ -210,7 +211,10 @@ static ptrdiff_t character_size(slice text)
 bool text_is_utf8(slice text)
 {
     while (text.len) {
-        ptrdiff_t size = character_size(text);
+        uint64_t word = UINT64_MAX;
+        if (text.len >= sizeof word)
+            memcpy(&word, text.ptr, sizeof word);
+        ptrdiff_t size = word & 0x8080808080808080 ? character_size(text) : (ptrdiff_t)sizeof word;
         if (size < 0)
             return false;
         text = slice_from(text, (size_t)size);
@@ -256,15 +260,6 @@ void text_write_key(const schema *s, slice row, buf *out)
     buf_free(&text);
 }
 
-static slice trim_blanks(slice text)
-{
-    while (text.len && isspace((uint8_t)text.ptr[0]))
-        text = slice_from(text, 1);
-    while (text.len && isspace((uint8_t)text.ptr[text.len - 1]))
-        text.len--;
-    return text;
-}
-
 /* Each reader gives NULL, or what is wrong with the text. */
 static const char *read_boolean(slice text, value *out)
 {
@@ -291,23 +286,16 @@ static const char *read_exact(const type *t, slice text, value *out)
 
 static const char *read_float(const type *t, slice text, arena *a, value *out)
 {
+    decimal plain;
+    if (t->kind == TYPE_DOUBLE && text.len <= DBL_DIG && decimal_read_short(text, &plain) && plain.unscaled != 0) {
+        *out = value_float(decimal_to_double(plain));
+        return NULL;
+    }
     char *start = arena_text(a, text), *end;
     *out = value_float(t->kind == TYPE_FLOAT ? strtof(start, &end) : strtod(start, &end));
     if (text.len == 0 || end != start + text.len || strpbrk(start, "xX("))
         return "it is not a number";
     return isinf(out->f) && !strpbrk(start, "iI") ? "it is out of range" : NULL;
-}
-
-static const char *read_base64(slice text, arena *a, value *out)
-{
-    struct base64_decode_ctx decoder;
-    size_t len = BASE64_DECODE_LENGTH(text.len);
-    char *bytes = arena_alloc(a, len);
-    base64_decode_init(&decoder);
-    if (!base64_decode_update(&decoder, &len, (uint8_t *)bytes, text.len, text.ptr) || !base64_decode_final(&decoder))
-        return "it is not base64";
-    *out = value_bytes((slice){bytes, len});
-    return NULL;
 }
 
 static const char *read_moment(const type *t, slice text, value *out)
@@ -333,7 +321,7 @@ static const char *read_value(const type *t, slice text, arena *a, value *out)
         *out = value_bytes(text);
         return text_is_utf8(text) ? NULL : "it is not valid UTF-8";
     }
-    text = trim_blanks(text);
+    text = text_trim(text);
     if (t->kind == TYPE_NULL || type_is_nested(t))
         return "that type has no form as plain text";
     if (t->kind == TYPE_BOOLEAN)
@@ -342,7 +330,10 @@ static const char *read_value(const type *t, slice text, arena *a, value *out)
         return read_exact(t, text, out);
     if (t->kind <= TYPE_DOUBLE)
         return read_float(t, text, a, out);
-    return t->kind == TYPE_BYTES ? read_base64(text, a, out) : read_moment(t, text, out);
+    if (t->kind != TYPE_BYTES)
+        return read_moment(t, text, out);
+    out->tag = VALUE_BYTES;
+    return base64_read(text, a, &out->s) ? NULL : "it is not base64";
 }
 
 bool text_read(const type *t, slice text, arena *a, value *out, errinfo *err)

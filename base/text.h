@@ -27,3 +27,18 @@ void text_write_key(const schema *s, slice row, buf *out);
 void text_write_quoted(slice text, buf *out);
 
 bool text_is_utf8(slice text);
+
+static inline bool text_is_blank(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+/* Without the white space at both ends. */
+static inline slice text_trim(slice text)
+{
+    while (text.len && text_is_blank(text.ptr[0]))
+        text = slice_from(text, 1);
+    while (text.len && text_is_blank(text.ptr[text.len - 1]))
+        text.len--;
+    return text;
+}

@@ -114,7 +114,7 @@ static inline datum read_scalar(avro_input *in, const avro_type *t, bool wanted)
                        .text = read_bytes(in, t->kind == AVRO_FIXED ? t->count : (uint64_t)read_long(in))};
     case AVRO_STRING:
         bytes = read_bytes(in, (uint64_t)read_long(in));
-        if (wanted && !is_utf8(bytes))
+        if (wanted && !text_is_utf8(bytes))
             reject(in, "a string is not UTF-8");
         return datum_of_string(bytes);
     case AVRO_ENUM:

@@ -87,7 +87,7 @@ static bool parse_list(schema_parser *p, const cJSON *list, avro_type *t, const 
         const char *name = t->kind == AVRO_UNION  ? ""
                            : t->kind == AVRO_ENUM ? cJSON_GetStringValue(item)
                                                   : text_member(item, "name");
-        if (!name || !is_utf8(slice_of(name)))
+        if (!name || !text_is_utf8(slice_of(name)))
             return malformed(p, "has a field or symbol with no valid name", "");
         t->names[t->count] = slice_of(arena_text(p->arena, slice_of(name)));
         if (t->kind != AVRO_ENUM &&

@@ -2,6 +2,7 @@
 #include "cdc/convert.h"
 
 #include "base/datetime.h"
+#include "base/radix.h"
 #include "base/row.h"
 
 #define QUOTED_BYTES_MAX 60
@@ -84,7 +85,7 @@ bool convert_bytes(const converter *c, const datum *d, const wire_type *wire, ar
         return true;
     }
     bool hex = c->hex_bytes && (wire->kind == WIRE_UNKNOWN || wire->kind == WIRE_STRING);
-    if (d->kind == DATUM_STRING && (hex ? hex_read : base64_read)(datum_text(d, a), a, out))
+    if (d->kind == DATUM_STRING && (hex ? hex_read : base64_read_either)(datum_text(d, a), a, out))
         return true;
     convert_mismatch(d, &(type){.kind = TYPE_BYTES}, a, err);
     if (d->kind == DATUM_STRING)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/decimal.h"
+#include "base/radix.h"
 #include "cdc/convert.h"
 
 /* Above PostgreSQL's numeric, which has up to 131072 digits before the point and 16383 after it. */
@@ -19,9 +20,7 @@ bool spells_plain_number(slice text)
 bool spells_base64(slice text, arena *a)
 {
     slice bytes;
-    /* Connect never writes the URL alphabet for a decimal, so a minus sign settles it. */
-    return text.len > 0 && text.len % 4 == 0 && !memchr(text.ptr, '-', text.len) && !memchr(text.ptr, '_', text.len) &&
-           !memchr(text.ptr, ' ', text.len) && base64_read(text, a, &bytes);
+    return text.len > 0 && text.len % 4 == 0 && !memchr(text.ptr, ' ', text.len) && base64_read(text, a, &bytes);
 }
 
 slice decimal_to_bytes(wide unscaled, char room[sizeof(wide)])
@@ -77,7 +76,7 @@ static bool from_small_decimal(decimal d, const type *t, value *out)
 static bool from_unscaled(const datum *d, int64_t scale, const type *t, arena *a, value *out, errinfo *err)
 {
     slice bytes = d->text;
-    if ((d->kind != DATUM_BYTES && (d->kind != DATUM_STRING || !base64_read(datum_text(d, a), a, &bytes))) ||
+    if ((d->kind != DATUM_BYTES && (d->kind != DATUM_STRING || !base64_read_either(datum_text(d, a), a, &bytes))) ||
         bytes.len == 0)
         return convert_mismatch(d, t, a, err);
     if (bytes.len > DECIMAL_BYTES_MAX || scale > DECIMAL_SCALE_MAX || scale < -DECIMAL_SCALE_MAX)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/datetime.h"
+#include "base/search.h"
 #include "cdc/convert.h"
 
 /* PostgreSQL's infinities as Debezium writes them for a timestamp. Every other spelling becomes these. */
@@ -118,13 +119,8 @@ static bool from_count(const converter *c, const datum *d, int64_t count, const 
 /* Spreadsheets and data frames save a date as its midnight. Any other time would be lost, so it stays an error. */
 static bool read_midnight(slice text, int64_t *days)
 {
-    while (text.len > 0 && text.ptr[0] == ' ')
-        text = slice_from(text, 1);
-    while (text.len > 0 && text.ptr[text.len - 1] == ' ')
-        text.len--;
-    size_t date_len = 0;
-    while (date_len < text.len && !strchr(" Tt", text.ptr[date_len]))
-        date_len++;
+    text = text_trim(text);
+    size_t date_len = search_any(text, (byte_set){{' ', 'T', 't', 't', 't'}});
     wide nanos;
     return date_len < text.len && datetime_read_date((slice){text.ptr, date_len}, days) &&
            datetime_read_timestamp(text, &nanos) && nanos == (wide)*days * NANOS_PER_DAY;

@@ -3,6 +3,7 @@
 #include <csv.h>
 #include <stdlib.h>
 
+#include "base/search.h"
 #include "cdc/csv.h"
 
 /* UTF-8 never has this byte. An escaped character follows it with its top bit set, so that libcsv passes over it. */
@@ -39,6 +40,12 @@ typedef struct {
 
 static const char NEVER_CLOSED[] = "a quote is never closed";
 
+/* How many bytes come before the first quote, escape or line end. */
+static size_t plain_length(const csv_dialect *d, slice bytes)
+{
+    return search_any(bytes, (byte_set){{d->quote, d->escape, '\n', '\r', '\r'}});
+}
+
 /* Follows the quotes up to the first line end outside them, and gives its index, or the length. A quote that is not
  * properly closed reaches only to the end of its line, so that skipping its record skips no good ones. */
 static size_t find_line_end(const csv_dialect *d, slice bytes, const char **problem)
@@ -47,6 +54,11 @@ static size_t find_line_end(const csv_dialect *d, slice bytes, const char **prob
     size_t quoted_line_end = bytes.len; /* The first in this field. */
     *problem = NULL;
     for (size_t i = 0; i < bytes.len; i++) {
+        if (state == IN_QUOTES || (state == IN_TEXT && !d->spaced)) {
+            /* Of a plain stretch only the last byte matters: outside quotes, a delimiter there starts a field. */
+            size_t plain = plain_length(d, slice_from(bytes, i));
+            i += plain > 0 ? plain - 1 : 0;
+        }
         char c = bytes.ptr[i];
         if (state == IN_QUOTES) {
             quoted_line_end = c == '\n' || c == '\r' ? SMALLER(quoted_line_end, i) : quoted_line_end;
@@ -138,11 +150,19 @@ static int is_never_space(unsigned char c)
     return 0;
 }
 
-static bool take_apart(csv_reader *c, slice bytes, errinfo *err)
+/* Most records have nothing but delimiters to mind, and their fields need no copy. */
+static void split_plain(csv_reader *c, slice bytes)
 {
-    if (!is_utf8(bytes))
-        return fail(err, ERR_INPUT, "Convert it, for example with iconv -f WINDOWS-1252 -t UTF-8.",
-                    "the text is not UTF-8");
+    for (const char *end;
+         BUF_COUNT(&c->fields, slice) < MEMBERS_MAX && (end = memchr(bytes.ptr, c->dialect.delimiter, bytes.len));) {
+        BUF_PUSH(&c->fields, slice) = (slice){bytes.ptr, (size_t)(end - bytes.ptr)};
+        bytes = slice_from(bytes, (size_t)(end - bytes.ptr) + 1);
+    }
+    BUF_PUSH(&c->fields, slice) = bytes;
+}
+
+static bool split_quoted(csv_reader *c, slice bytes, errinfo *err)
+{
     const char *problem = NULL;
     if (memchr(bytes.ptr, c->dialect.quote, bytes.len))
         find_line_end(&c->dialect, bytes, &problem);
@@ -151,26 +171,28 @@ static bool take_apart(csv_reader *c, slice bytes, errinfo *err)
                     problem);
     if (c->dialect.escape != NO_CHARACTER)
         bytes = hide_escaped(c, bytes);
-    c->fields.len = c->line_count = 0;
+    c->line_count = 0;
     /* A field grows by this much at a time. Outside its strict mode the parser fails only for want of memory. */
     csv_set_blk_size(&c->parser, bytes.len + 1);
     csv_set_space_func(&c->parser, c->dialect.spaced ? NULL : is_never_space);
     CHECK(csv_parse(&c->parser, bytes.ptr, bytes.len, on_field, on_line, c) == bytes.len);
     csv_fini(&c->parser, on_field, on_line, c);
-    if (BUF_COUNT(&c->fields, slice) > MEMBERS_MAX)
-        return fail(err, ERR_INPUT, "Check the delimiter and the line ends.", "the row has more than %d fields",
-                    MEMBERS_MAX);
     return c->line_count <= 1 ||
            fail(err, ERR_INPUT, "Write one row a record.", "the record holds %zu rows", c->line_count);
 }
 
-static slice trimmed(slice text)
+static bool take_apart(csv_reader *c, slice bytes, errinfo *err)
 {
-    while (text.len > 0 && (text.ptr[0] == ' ' || text.ptr[0] == '\t'))
-        text = slice_from(text, 1);
-    while (text.len > 0 && (text.ptr[text.len - 1] == ' ' || text.ptr[text.len - 1] == '\t'))
-        text.len--;
-    return text;
+    if (!text_is_utf8(bytes))
+        return fail(err, ERR_INPUT, "Convert it, for example with iconv -f WINDOWS-1252 -t UTF-8.",
+                    "the text is not UTF-8");
+    c->fields.len = 0;
+    if (bytes.len > 0 && !c->dialect.spaced && plain_length(&c->dialect, bytes) == bytes.len)
+        split_plain(c, bytes);
+    else if (!split_quoted(c, bytes, err))
+        return false;
+    return BUF_COUNT(&c->fields, slice) <= MEMBERS_MAX || fail(err, ERR_INPUT, "Check the delimiter and the line ends.",
+                                                               "the row has more than %d fields", MEMBERS_MAX);
 }
 
 static field_order *keep_order(csv_reader *c, const slice *names, size_t count)
@@ -191,7 +213,7 @@ static const field_order *find_header(csv_reader *c)
     for (size_t i = 0; i < count; i++) {
         slice written = BUF_ITEMS(&c->fields, slice)[i];
         spaced = spaced && (i == 0 || slice_starts_with(written, SLICE(" ")));
-        names[i] = trimmed(written);
+        names[i] = text_trim(written);
         if (names[i].len >= 2 && names[i].ptr[0] == c->dialect.quote &&
             names[i].ptr[names[i].len - 1] == c->dialect.quote)
             names[i] = (slice){names[i].ptr + 1, names[i].len - 2};
@@ -228,7 +250,7 @@ static void list_declared(csv_reader *c)
 
 static datum read_scalar(const csv_dialect *d, slice text, const type *t)
 {
-    slice plain = t->kind == TYPE_STRING ? text : trimmed(text);
+    slice plain = t->kind == TYPE_STRING ? text : text_trim(text);
     bool empty_is_null = t->kind != TYPE_STRING && t->kind != TYPE_BYTES;
     return is_null_literal(d, plain) || (plain.len == 0 && empty_is_null) ? (datum){.kind = DATUM_NULL}
                                                                           : datum_of_string(plain);
@@ -343,8 +365,8 @@ static bool csv_read(reader *self, const record *r, slice bytes, arena *a, errin
     c->dialect.spaced = named && named->spaced;
     bytes = skip_comments(&c->dialect, bytes);
     if (!take_apart(c, bytes, err))
-        return !named && is_utf8(bytes) && suggest_delimiter(c, bytes, err);
-    if (c->fields.len == 0 || (c->declared.count > 1 && BUF_COUNT(&c->fields, slice) == 1 && trimmed(bytes).len == 0))
+        return !named && text_is_utf8(bytes) && suggest_delimiter(c, bytes, err);
+    if (c->fields.len == 0 || (c->declared.count > 1 && BUF_COUNT(&c->fields, slice) == 1 && text_trim(bytes).len == 0))
         return true;
     if (first && (named = *order_of_file(c, r->origin) = find_header(c))) {
         c->dialect.spaced = named->spaced;

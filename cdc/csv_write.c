@@ -1,14 +1,18 @@
 /* cdc/csv_write.c: writing CSV, with quotes only where they are needed. */
 #include <stdlib.h>
 
+#include "base/search.h"
 #include "cdc/csv.h"
 #include "cdc/row_seek.h"
+
+#define SCALAR_BYTES SLICE("0123456789+-.: E Z NaN Infinity true false")
 
 typedef struct {
     writer base;
     csv_dialect dialect;
     const write_plan *plan;
-    bool special[256]; /* The bytes that make a field need quotes. */
+    byte_set special;   /* The bytes that make a field need quotes. */
+    bool plain_scalars; /* None of them is in any number, boolean or time. */
     buf text;
 } csv_writer;
 
@@ -33,23 +37,22 @@ static bool write_items(csv_writer *w, const type *t, slice rest, errinfo *err)
 
 static bool needs_quotes(const csv_writer *w, slice text)
 {
-    for (size_t i = 0; i < text.len; i++)
-        if (w->special[(uint8_t)text.ptr[i]])
-            return true;
-    return text.len > 0 && (text.ptr[0] == '#' || text.ptr[0] == ' ' || text.ptr[text.len - 1] == ' ');
+    return text.len > 0 && (search_any(text, w->special) < text.len || text.ptr[0] == '#' || text.ptr[0] == ' ' ||
+                            text.ptr[text.len - 1] == ' ');
 }
 
 static void write_escaped(const csv_writer *w, slice text, buf *out)
 {
-    for (size_t i = 0; i < text.len; i++) {
-        char c = text.ptr[i];
-        bool quoted = w->dialect.quote != NO_CHARACTER;
-        if (quoted ? c == w->dialect.escape : w->special[(uint8_t)c])
-            buf_add_char(out, w->dialect.escape);
-        else if (c == w->dialect.quote)
-            buf_add_char(out, c);
-        buf_add_char(out, quoted ? c : c == '\n' ? 'n' : c == '\r' ? 'r' : c);
+    const csv_dialect *d = &w->dialect;
+    bool quoted = d->quote != NO_CHARACTER;
+    byte_set escaped = quoted ? (byte_set){{d->quote, d->escape, d->escape, d->escape, d->escape}} : w->special;
+    for (size_t plain; (plain = search_any(text, escaped)) < text.len; text = slice_from(text, plain + 1)) {
+        char c = text.ptr[plain];
+        buf_add(out, (slice){text.ptr, plain});
+        buf_add_char(out, c == d->quote ? c : d->escape);
+        buf_add_char(out, c == '\n' ? 'n' : c == '\r' ? 'r' : c);
     }
+    buf_add(out, text);
 }
 
 static bool write_field(const csv_writer *w, slice text, buf *out, errinfo *err)
@@ -79,6 +82,10 @@ static bool write_value(csv_writer *w, const type *t, const value *v, buf *out, 
     }
     if (t->kind == TYPE_STRING)
         return write_field(w, v->s, out, err);
+    if (w->plain_scalars && t->kind != TYPE_BYTES && !type_is_nested(t)) {
+        text_write(t, v, TEXT_SQL, out);
+        return true;
+    }
     w->text.len = 0;
     if (!type_is_nested(t))
         text_write(t, v, TEXT_SQL, &w->text);
@@ -121,8 +128,7 @@ writer *csv_writer_new(const format *f, const write_plan *plan, errinfo *err)
             return NULL;
     csv_writer *w = must_calloc(1, sizeof *w);
     *w = (csv_writer){{.write = csv_write_row, .free = csv_writer_free}, d, .plan = plan};
-    const char special[] = {d.delimiter, d.quote, d.escape, '\n', '\r'};
-    for (size_t i = 0; i < COUNT_OF(special); i++)
-        w->special[(uint8_t)special[i]] = true;
+    w->special = (byte_set){{d.delimiter, d.quote, d.escape, '\n', '\r'}};
+    w->plain_scalars = search_any(SCALAR_BYTES, w->special) == SCALAR_BYTES.len;
     return &w->base;
 }

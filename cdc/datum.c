@@ -1,8 +1,6 @@
 /* cdc/datum.c: plain readings of a record's values. */
 #include "cdc/datum.h"
 
-#include <nettle/base64.h>
-
 /* The value of eight ASCII digits, by joining neighbours three times; false if a byte is no digit. */
 static inline bool read_eight_digits(const char *at, uint64_t *out)
 {
@@ -47,36 +45,4 @@ bool datum_equal(const datum *a, const datum *b)
     if (a->kind == DATUM_INT || a->kind == DATUM_FLOAT)
         return a->i == b->i;
     return a->kind < DATUM_NUMBER || a->kind == DATUM_ABSENT || slice_equal(a->text, b->text);
-}
-
-bool is_utf8(slice text)
-{
-    for (;;) {
-        size_t plain = json_plain_length(text);
-        if (plain == text.len)
-            return true;
-        text = slice_from(text, plain);
-        size_t len = (int8_t)text.ptr[0] >= 0 ? 1 : json_utf8_length(text);
-        if (len == 0)
-            return false;
-        text = slice_from(text, len);
-    }
-}
-
-bool base64_read(slice text, arena *a, slice *out)
-{
-    struct base64_decode_ctx context;
-    if (memchr(text.ptr, '-', text.len) || memchr(text.ptr, '_', text.len))
-        base64url_decode_init(&context);
-    else
-        base64_decode_init(&context);
-    char *bytes = arena_alloc(a, BASE64_DECODE_LENGTH(text.len));
-    *out = (slice){bytes, 0};
-    return base64_decode_update(&context, &out->len, (uint8_t *)bytes, text.len, text.ptr) &&
-           base64_decode_final(&context);
-}
-
-void base64_write(slice bytes, buf *out)
-{
-    base64_encode_raw(buf_extend(out, BASE64_ENCODE_RAW_LENGTH(bytes.len)), bytes.len, (const uint8_t *)bytes.ptr);
 }

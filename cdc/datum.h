@@ -66,12 +66,6 @@ bool datum_to_int(const datum *d, int64_t *out);
 /* Whether two values of one column are spelled alike. */
 bool datum_equal(const datum *a, const datum *b);
 
-bool is_utf8(slice text);
-
-/* Takes either alphabet, with its padding. The bytes are in `a`. */
-bool base64_read(slice text, arena *a, slice *out);
-void base64_write(slice bytes, buf *out);
-
 typedef enum {
     WIRE_UNKNOWN, /* The record has no schema. */
     WIRE_BOOLEAN,

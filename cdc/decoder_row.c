@@ -98,6 +98,10 @@ static bool fill_virtual(decoder *d, source_column *c, errinfo *err)
     slot s;
     metadata_read(&c->metadata, d->record, d->has_envelope ? &d->envelope : NULL, d->value_reader->schema_text, d->out,
                   &s);
+    if (s.value.kind == DATUM_INT && c->field->type.kind == TYPE_BIGINT) { /* As an appended row's key is. */
+        c->value = value_int(s.value.i);
+        return true;
+    }
     converter plain = {.prefix = d->value_converter.prefix, .decimals = DECIMALS_STRING};
     bool ok = convert(&plain, &s.value, s.wire, &c->field->type, d->out, &c->value, err);
     converter_close(&plain);

@@ -41,9 +41,7 @@ static bool select_key_fields(decoder *d, const option *listed, errinfo *err)
 {
     char *rest = arena_text(&d->arena, slice_of(listed->value));
     for (char *name; (name = strsep(&rest, ";"));) {
-        slice trimmed = slice_of(name + strspn(name, " "));
-        while (trimmed.len > 0 && trimmed.ptr[trimmed.len - 1] == ' ')
-            trimmed.len--;
+        slice trimmed = text_trim(slice_of(name));
         source_column *c = find_column(d, trimmed);
         if (!c || c->in[IMAGE_KEY])
             return fail_at(err, listed->value_at, "List the table's own columns, once each, with ; between them.",

@@ -171,7 +171,7 @@ static datum read_headers(const record *r, bool as_text, arena *a)
 /* A path need not be UTF-8, and a STRING must be. */
 static datum name_as_string(const char *name, arena *a)
 {
-    if (is_utf8(slice_of(name)))
+    if (text_is_utf8(slice_of(name)))
         return datum_of_string(slice_of(name));
     buf json = {0};
     json_write_string(slice_of(name), &json);

@@ -1,25 +1,9 @@
 /* cdc/placeholder.c: recognising the placeholder in each column type's spelling. */
 #include "cdc/placeholder.h"
 
-#include <nettle/base16.h>
 #include <nettle/md5.h>
 
-bool hex_read(slice text, arena *a, slice *out)
-{
-    struct base16_decode_ctx context;
-    base16_decode_init(&context);
-    char *bytes = arena_alloc(a, BASE16_DECODE_LENGTH(text.len));
-    *out = (slice){bytes, 0};
-    return base16_decode_update(&context, &out->len, (uint8_t *)bytes, text.len, text.ptr) &&
-           base16_decode_final(&context);
-}
-
-static slice hex_of(slice bytes, arena *a)
-{
-    char *text = arena_alloc(a, BASE16_ENCODE_LENGTH(bytes.len));
-    base16_encode_update(text, bytes.len, (const uint8_t *)bytes.ptr);
-    return (slice){text, BASE16_ENCODE_LENGTH(bytes.len)};
-}
+#include "base/radix.h"
 
 /* A version 3 UUID with no namespace, as Java's UUID.nameUUIDFromBytes makes it. */
 static slice uuid_of(slice bytes, arena *a)

@@ -19,5 +19,3 @@ static inline bool placeholder_matches(const placeholder *p, const datum *d, are
     bool may = d->kind == DATUM_STRING || d->kind == DATUM_BYTES || d->kind == DATUM_ARRAY || d->kind == DATUM_OBJECT;
     return may && d->text.len >= SMALLER(p->text.len, p->uuid.len) && placeholder_matches_slowly(p, d, a);
 }
-
-bool hex_read(slice text, arena *a, slice *out);

@@ -73,7 +73,7 @@ static bool raw_read(reader *self, const record *r, slice bytes, arena *a, errin
     if (layout->width && bytes.len != layout->width)
         return fail(err, ERR_INPUT, "The format 'raw' reads a number as binary. For digits, use 'json' or 'csv'.",
                     "the column takes %zu bytes, not %zu", layout->width, bytes.len);
-    if (layout->kind == TYPE_STRING && !is_utf8(bytes))
+    if (layout->kind == TYPE_STRING && !text_is_utf8(bytes))
         return fail(err, ERR_INPUT, "Declare the column as BYTES.", "the text is not UTF-8");
     raw->root->value = (datum){.kind = DATUM_OBJECT};
     raw->root->inner->member_count = 1;

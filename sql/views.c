@@ -1,9 +1,9 @@
 /* sql/views.c: fitting a query's columns to its sink, telling streams from stored views, and settling the key. */
 #include "sql/views.h"
 
-#include <ctype.h>
 #include <strings.h>
 
+#include "base/text.h"
 #include "sql/keys.h"
 #include "sql/limits.h"
 #include "sql/names.h"
@@ -171,8 +171,7 @@ static identifiers split_key_fields(arena *a, const option *o)
         text += strspn(text, "; \t\n");
         slice name = {text, strcspn(text, ";")};
         text += name.len;
-        while (name.len && isspace((uint8_t)name.ptr[name.len - 1]))
-            name.len--;
+        name = text_trim(name);
         if (name.len)
             ARENA_PUSH(a, names.items, names.count) = (identifier){arena_text(a, name), o->value_at};
     }

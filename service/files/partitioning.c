@@ -10,13 +10,15 @@
 
 #define COLUMNS_MAX (PATH_MAX / (NAME_MAX + 1) - 1) /* So that the folders and a file's name fit in a path. */
 #define LABEL_BYTES_MAX 100                         /* Of a column's name and of the default name, escaped. */
-#define SHORT_VALUE_BYTES                                                                       \
-    36 /* After base64 and escaping it still fits beside the longest label, as any number does. \
-        */
+/* After base64 and escaping it still fits beside the longest label, as any number does. */
+#define SHORT_VALUE_BYTES 36
 
 static bool needs_escape(char c)
 {
-    return (uint8_t)c < ' ' || c == 0x7F || (!isalnum((uint8_t)c) && strchr("\"#%'*/:=?\\{[]^", c));
+    static const bool reserved[256] = {
+        ['"'] = 1, ['#'] = 1,  ['%'] = 1, ['\''] = 1, ['*'] = 1, ['/'] = 1, [':'] = 1, ['='] = 1,
+        ['?'] = 1, ['\\'] = 1, ['{'] = 1, ['['] = 1,  [']'] = 1, ['^'] = 1, [0x7F] = 1};
+    return (uint8_t)c < ' ' || reserved[(uint8_t)c];
 }
 
 /* Escapes the end of `text`, from `start` on, in place. */

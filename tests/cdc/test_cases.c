@@ -16,6 +16,7 @@
 #include <glob.h>
 #include <stdlib.h>
 
+#include "base/radix.h"
 #include "base/row.h"
 #include "cdc/infer.h"
 #include "cdc/placeholder.h"
@@ -215,7 +216,7 @@ static slice row_of(run *r, json_scanner *s)
 /* Text with line ends spelled out and the clock's reading starred; anything else in hexadecimal. */
 static void say_bytes(run *r, slice bytes)
 {
-    bool binary = !is_utf8(bytes);
+    bool binary = !text_is_utf8(bytes);
     for (size_t i = 0; i < bytes.len; i++)
         binary |= (uint8_t)bytes.ptr[i] < '\t';
     buf_add_text(&r->output, !bytes.ptr ? "-" : binary ? "hex:" : "");
