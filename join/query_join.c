@@ -12,6 +12,7 @@ typedef struct {
     filter_test test;
     const expr *const *values;
     size_t value_count;
+    bool joins; /* They read earlier views. */
 } bound;
 
 typedef struct hashed_row hashed_row;
@@ -55,7 +56,8 @@ static bool read_comparison(const level *l, const expr *e, bound *out)
     for (size_t i = 0; i < COUNT_OF(comparisons); i++) {
         for (size_t side = 0; side < 2 && expr_is_call(e, comparisons[i].name); side++) {
             if (is_own_column(l, e->args[side]) && (e->args[1 - side]->leaves & ~known) == 0) {
-                *out = (bound){e->args[side]->column, comparisons[i].tests[side], &e->args[1 - side], 1};
+                *out = (bound){e->args[side]->column, comparisons[i].tests[side], &e->args[1 - side], 1,
+                               e->args[1 - side]->leaves != 0};
                 return true;
             }
         }
@@ -71,7 +73,7 @@ static bool read_bound(const level *l, const expr *e, bound *out)
     e = negated ? e->args[0] : e;
     if (e->arg_count == 0 || !is_own_column(l, e->args[0]))
         return false;
-    *out = (bound){e->args[0]->column, FILTER_IN, e->args + 1, e->arg_count - 1};
+    *out = (bound){e->args[0]->column, FILTER_IN, e->args + 1, e->arg_count - 1, false};
     if (expr_is_call(e, "IS NULL"))
         out->test = negated ? FILTER_NOT_NULL : FILTER_NULL;
     else if (expr_is_call(e, "LIKE") && e->arg_count == 2 && e->args[1]->kind == EXPR_CONSTANT)
@@ -108,7 +110,7 @@ static slice literal_prefix(slice pattern)
 /* `*possible` ends false if the condition compares with nothing but NULL. */
 static bool add_filter(level *l, const bound *b, read_query *q, bool *possible)
 {
-    filter f = {b->column, b->test, ARENA_NEW(&l->arena, value, b->value_count), 0};
+    filter f = {b->column, b->test, ARENA_NEW(&l->arena, value, b->value_count), .joins = b->joins};
     for (size_t i = 0; i < b->value_count; i++) {
         value v;
         if (!query_eval(l->run, b->values[i], &v))
@@ -281,7 +283,7 @@ bool query_join_explain(query_run *run, size_t leaf, buf *out)
     static const expr some_value = {.kind = EXPR_CONSTANT, .constant.tag = VALUE_INT}, *const stand_in = &some_value;
     level l = level_new(run, leaf);
     for (size_t i = 0; i < l.bound_count; i++)
-        if (l.bounds[i].value_count && l.bounds[i].values[0]->leaves)
+        if (l.bounds[i].joins)
             l.bounds[i].values = &stand_in;
     read_plan p;
     bool possible, ok = plan_read(&l, &p, &possible);

@@ -1,7 +1,7 @@
 /* join/read.c: running a read plan: a page in an entry's order, a sorted page, or every row.
  *
- * The cursor of an ordered page is the number of a range (u16) and the scan's position in it. That of a sorted page
- * is the sort key of its last row. */
+ * The cursor of an ordered page is a `stretch` and the scan's position in it. That of a sorted page is the sort key of
+ * its last row. */
 #include "join/read.h"
 
 #include "base/key.h"
@@ -57,12 +57,43 @@ static bool sieve_rejects(void *context, size_t leaf, slice fields)
     return read_plan_rejects(((const sieve *)context)->plan, leaf, fields);
 }
 
-static scan_request request_for(sieve *s, size_t range, bool ordered)
+/* The leaf's primary key, if that reaches every match and lets a filter be tested before any join. */
+static const entry *entry_of_leaf(const read_plan *p, size_t leaf)
+{
+    const view_plan *v = p->query.view;
+    for (const entry *e = v->entries; e != v->entries + v->entry_count; e++)
+        if (!e->index && e->route->leaf == leaf && read_plan_requires(p, leaf))
+            return e;
+    return NULL;
+}
+
+/* What one scan reads. */
+typedef struct {
+    uint16_t range;
+    uint16_t leaf; /* Where a read of the whole view starts. LEAVES_MAX is the view's usual way. */
+} stretch;
+
+/* A plan knows no sizes, so a smaller table to start from is chosen here, and a cursor keeps that choice. */
+static stretch first_stretch(const read_plan *p, snapshot *snap)
+{
+    const view_plan *v = p->query.view;
+    stretch first = {.leaf = LEAVES_MAX};
+    for (size_t leaf = 0, smallest = v->whole[0].leaf; !p->entry && leaf < v->view->leaf_count; leaf++) {
+        if (entry_of_leaf(p, leaf) && snapshot_counter(snap, v->leaves[leaf].table->row_counter) <
+                                          snapshot_counter(snap, v->leaves[smallest].table->row_counter)) {
+            smallest = leaf;
+            first.leaf = (uint16_t)leaf;
+        }
+    }
+    return first;
+}
+
+static scan_request request_for(sieve *s, stretch at, bool ordered)
 {
     const read_plan *p = s->plan;
-    return (scan_request){.entry = p->entry,
-                          .low = p->ranges[range].low,
-                          .high = p->ranges[range].high,
+    return (scan_request){.entry = p->entry ? p->entry : entry_of_leaf(p, at.leaf),
+                          .low = p->ranges[at.range].low,
+                          .high = p->ranges[at.range].high,
                           .descending = p->descending,
                           .ordered = ordered,
                           .discreet = true,
@@ -71,34 +102,10 @@ static scan_request request_for(sieve *s, size_t range, bool ordered)
                           .cancelled = sieve_cancelled};
 }
 
-static int64_t table_rows(const view_plan *v, size_t leaf, snapshot *snap)
-{
-    return snapshot_counter(snap, v->leaves[leaf].table->row_counter);
-}
-
-/* A read of the whole view that needs neither an order nor a position can start from any table. It takes the smallest
- * whose own rows a filter tests, so that only those that pass are joined. NULL leaves the usual start. */
-static const entry *best_start(const read_plan *p, snapshot *snap)
-{
-    const view_plan *v = p->query.view;
-    const entry *best = NULL;
-    size_t leaf = v->whole[0].leaf;
-    for (const entry *e = v->entries; e != v->entries + v->entry_count; e++) {
-        if (!e->index && e->route->leaf != leaf && read_plan_requires(p, e->route->leaf) &&
-            table_rows(v, e->route->leaf, snap) < table_rows(v, leaf, snap)) {
-            best = e;
-            leaf = e->route->leaf;
-        }
-    }
-    return best;
-}
-
 static bool sift_ranges(sieve *s, snapshot *snap, bool ordered, errinfo *err)
 {
-    for (size_t i = 0; i < s->plan->range_count && s->room > 0; i++) {
-        scan_request request = request_for(s, i, ordered);
-        if (!ordered && !request.entry)
-            request.entry = best_start(s->plan, snap);
+    for (stretch at = first_stretch(s->plan, snap); at.range < s->plan->range_count && s->room > 0; at.range++) {
+        scan_request request = request_for(s, at, ordered);
         if (!scan_view(s->plan->query.view, snap, &request, sift, s, NULL, err))
             return false;
     }
@@ -108,21 +115,21 @@ static bool sift_ranges(sieve *s, snapshot *snap, bool ordered, errinfo *err)
 /* Ordered pages */
 
 typedef struct {
-    uint16_t range;
+    stretch at;
     buf position;
-} walk;
+} bookmark;
 
 /* Goes on until the sieve is full, the budget is spent or the ranges end. */
-static bool walk_on(walk *w, sieve *s, snapshot *snap, size_t budget, errinfo *err)
+static bool walk_on(bookmark *w, sieve *s, snapshot *snap, size_t budget, errinfo *err)
 {
-    while (w->range < s->plan->range_count && s->room > 0 && s->rows_read < budget) {
-        scan_request request = request_for(s, w->range, true);
+    while (w->at.range < s->plan->range_count && s->room > 0 && s->rows_read < budget) {
+        scan_request request = request_for(s, w->at, true);
         request.after = w->position.len ? buf_slice(&w->position) : NO_SLICE;
         request.budget = budget;
         if (!scan_view(s->plan->query.view, snap, &request, sift, s, &w->position, err))
             return false;
         if (w->position.len == 0)
-            w->range++;
+            w->at.range++;
     }
     return true;
 }
@@ -135,19 +142,21 @@ static scan_verdict stop_at_once(void *context, slice row, errinfo *err)
 
 static bool ordered_page(sieve *s, snapshot *snap, const page *wanted, errinfo *err)
 {
-    walk w = {0};
-    if (wanted->after.len >= sizeof w.range) {
-        memcpy(&w.range, wanted->after.ptr, sizeof w.range);
-        buf_add(&w.position, slice_from(wanted->after, sizeof w.range));
+    bookmark w = {0};
+    if (wanted->after.len >= sizeof w.at) {
+        memcpy(&w.at, wanted->after.ptr, sizeof w.at);
+        buf_add(&w.position, slice_from(wanted->after, sizeof w.at));
+    } else {
+        w.at = first_stretch(s->plan, snap);
     }
     bool ok = walk_on(&w, s, snap, wanted->budget, err);
-    if (ok && w.range < s->plan->range_count) {
-        buf_add(wanted->next, (slice){(const char *)&w.range, sizeof w.range});
+    if (ok && w.at.range < s->plan->range_count) {
+        buf_add(wanted->next, (slice){(const char *)&w.at, sizeof w.at});
         buf_add(wanted->next, buf_slice(&w.position));
         /* A short look ahead spares most clients an empty last page. */
         sieve ahead = {.plan = s->plan, .to = {stop_at_once, s->to.cancelled, s->to.context}, .room = 1};
         ok = walk_on(&w, &ahead, snap, s->room > 0 ? 0 : LOOK_AHEAD_ROWS, err);
-        if (ahead.room > 0 && w.range == s->plan->range_count)
+        if (ahead.room > 0 && w.at.range == s->plan->range_count)
             wanted->next->len = 0;
     }
     buf_free(&w.position);

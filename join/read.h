@@ -19,6 +19,7 @@ typedef struct {
     filter_test test;
     value *values; /* Of the column's type, and not NULL. read_plan_choose sorts them. */
     size_t value_count;
+    bool joins; /* The value is from another view's row, so it likely finds fewer rows than a constant. */
 } filter;
 
 typedef struct {

@@ -13,6 +13,7 @@ typedef struct {
     const entry *entry;
     size_t fixed_parts; /* Leading key parts that filters fix to a list of values. */
     size_t range_count;
+    bool joins;   /* One of those filters has that flag. */
     bool bounded; /* Filters bound the part after those. */
     bool gives_order, descending;
 } fit;
@@ -171,17 +172,19 @@ static fit fit_entry(const read_query *q, const entry *e)
             break;
         }
         f.range_count *= choice_count(fixing);
+        f.joins |= fixing->joins;
     }
     f.gives_order = fit_order(q, &f);
     return f;
 }
 
-/* With no statistics, the rules are: a whole unique key, then more equalities, then the order, then a range. */
+/* With no statistics, the rules are: a whole unique key, then a join's equality, then more equalities, then the order,
+ * then a range. */
 static size_t rank(const fit *f)
 {
     bool whole = f->entry && f->entry->unique && f->fixed_parts == f->entry->part_count;
     size_t points = !whole ? 0 : f->entry->to_one ? 2048 : 1024;
-    return points + f->fixed_parts * 4 + (size_t)f->gives_order * 2 + f->bounded;
+    return points + (size_t)f->joins * 512 + f->fixed_parts * 4 + (size_t)f->gives_order * 2 + f->bounded;
 }
 
 /* Makes `key` the largest bound that admits no key starting with it. */

@@ -250,6 +250,18 @@ def test_an_unindexed_filter_goes_on_by_its_cursor(cli):
     assert service.get("/v1/views/v/count", {"n.lt": 2000}).json()["count"] == 1600
 
 
+def test_a_cursor_keeps_the_table_that_it_started_from_when_another_becomes_the_smaller(cli):
+    users = [{"id": n, "name": "a"} for n in range(5)]
+    service = cli.start(shop(cli, users=users, domains=[{"id": n, "user_id": -n % 5, "title": "t"} for n in range(20)]))
+    query = {"name": "a", "limit": 7}
+    first = service.get(ROWS, query).json()
+    assert [row["user_id"] for row in first["rows"]] == [0, 0, 0, 0, 1, 1, 1]
+    cli.write("users/1.json", [change("c", {"id": n, "name": "a"}) for n in range(5, 50)])
+    query["wait.version"] = first["version"] + 1
+    service.wait_until(lambda: ids(service.get(ROWS, query).json()["rows"]) == list(range(7)))
+    assert sorted(ids(first["rows"] + service.rows("owned", {**query, "cursor": first["next"]}))) == list(range(20))
+
+
 def test_csv(cli):
     texts = ["plain", 'a "b", c\r\nd', "", None, "=1+1", "+1", "-1", "@x", "\t=x", "  =x", "é"]
     service = one_table(cli, "id INT, `=s` STRING, a ARRAY<STRING>",

@@ -210,6 +210,13 @@ def test_conditions_become_lookups(cli):
         assert len(plans) == len(expected) and all(map(str.startswith, plans, expected)), (tail, plans)
 
 
+def test_a_join_looks_up_its_own_column_before_a_constant(cli):
+    service = cli.start(shop(cli) + "CREATE INDEX ON owned (title); CREATE INDEX ON owned (name);")
+    for joined, fixed in ("title", "name"), ("name", "title"):
+        sql = f"EXPLAIN SELECT * FROM owned a JOIN owned b ON b.{joined} = a.{joined} WHERE b.{fixed} = 'x'"
+        assert f".{joined})" in rows(service, sql)[1][1]
+
+
 def test_mistakes_are_named_and_placed(cli):
     service = cli.start(shop(cli) + "CREATE VIEW names AS SELECT name FROM users;")
     assert rows(service, "SELECT * FROM names ORDER BY 1") == [("Egor",), ("Mitya",), ("Pavel",)]
