@@ -6,14 +6,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/text.h"
+
 #define QUOTED_BYTES_BEFORE 100
 #define QUOTED_BYTES_AFTER 60
 #define SPELLING_BYTES_MAX 128
-
-static bool is_continuation(char c)
-{
-    return ((uint8_t)c & 0xC0) == 0x80;
-}
 
 /* Formats into a fixed buffer without leaving half a character at its end. */
 PRINTF_LIKE(3, 0) static void format_whole(char *out, size_t size, const char *format, va_list args)
@@ -21,7 +18,7 @@ PRINTF_LIKE(3, 0) static void format_whole(char *out, size_t size, const char *f
     if ((size_t)vsnprintf(out, size, format, args) < size)
         return;
     size_t end = size - 4;
-    while (end > 0 && is_continuation(out[end]))
+    while (end > 0 && utf8_continues(out[end]))
         end--;
     memcpy(out + end, "...", 4);
 }
@@ -60,8 +57,7 @@ void error_set_remedy(errinfo *err, const char *format, ...)
 /* A byte-order mark takes no column. */
 static size_t text_start(place at)
 {
-    slice mark = SLICE("\xEF\xBB\xBF");
-    return slice_starts_with(at.file->text, mark) ? mark.len : 0;
+    return at.file->text.len - text_without_mark(at.file->text).len;
 }
 
 void place_position(place at, size_t *line, size_t *column)
@@ -73,7 +69,7 @@ void place_position(place at, size_t *line, size_t *column)
         if (text.ptr[i] == '\n' || lone_return) {
             ++*line;
             *column = 1;
-        } else if (!is_continuation(text.ptr[i])) {
+        } else if (!utf8_continues(text.ptr[i])) {
             ++*column;
         }
     }
@@ -116,15 +112,15 @@ static void quote_line(place at, buf *out)
     const char *original = at.file->text.ptr;
     size_t offset = SMALLER(at.offset, copy.len), start = offset, end = offset;
     while (start > text_start(at) && !strchr("\r\n", original[start - 1]) &&
-           (offset - start < QUOTED_BYTES_BEFORE || is_continuation(original[start])))
+           (offset - start < QUOTED_BYTES_BEFORE || utf8_continues(original[start])))
         start--;
     while (end < copy.len && !strchr("\r\n", original[end]) &&
-           (end - offset < QUOTED_BYTES_AFTER || is_continuation(original[end])))
+           (end - offset < QUOTED_BYTES_AFTER || utf8_continues(original[end])))
         end++;
 
     buf_printf(out, "    %.*s\n    ", (int)(end - start), copy.ptr + start);
     for (size_t i = start; i < offset; i++)
-        if (!is_continuation(copy.ptr[i]))
+        if (!utf8_continues(copy.ptr[i]))
             buf_add_char(out, ' ');
     buf_add_text(out, "^\n");
     buf_free(&copy);

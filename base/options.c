@@ -27,6 +27,15 @@ option *options_take(options *o, const char *prefix, const char *name)
     return last;
 }
 
+const option *options_find(const options *o, const char *prefix, const char *name)
+{
+    size_t len = strlen(prefix);
+    for (size_t i = o->count; i-- > 0;)
+        if (strncasecmp(o->items[i].name, prefix, len) == 0 && strcasecmp(o->items[i].name + len, name) == 0)
+            return &o->items[i];
+    return NULL;
+}
+
 void options_text(options *o, const char *prefix, const char *name, const char **out)
 {
     const option *found = options_take(o, prefix, name);

@@ -22,6 +22,9 @@ typedef struct {
 /* Finds the option called `prefix` + `name`, in any letter case, and marks it as taken. NULL if it is absent. */
 option *options_take(options *o, const char *prefix, const char *name);
 
+/* The same without taking it, for those who only look. */
+const option *options_find(const options *o, const char *prefix, const char *name);
+
 /* These leave `*out` as it is when the option is absent. */
 void options_text(options *o, const char *prefix, const char *name, const char **out);
 MUST_USE bool options_bool(options *o, const char *prefix, const char *name, bool *out, errinfo *err);

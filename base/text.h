@@ -28,6 +28,19 @@ void text_write_quoted(slice text, buf *out);
 
 bool text_is_utf8(slice text);
 
+/* Whether a byte of UTF-8 is not the first of its character. */
+static inline bool utf8_continues(char c)
+{
+    return ((uint8_t)c & 0xC0) == 0x80;
+}
+
+/* Without the byte-order mark that some editors put first. */
+static inline slice text_without_mark(slice text)
+{
+    slice mark = SLICE("\xEF\xBB\xBF");
+    return slice_starts_with(text, mark) ? slice_from(text, mark.len) : text;
+}
+
 static inline bool text_is_blank(char c)
 {
     return c == ' ' || (c >= '\t' && c <= '\r');

@@ -41,6 +41,19 @@ const char *type_name(const type *t, arena *a)
     return name;
 }
 
+bool schema_is_key_column(const schema *s, size_t column)
+{
+    for (size_t i = 0; i < s->key_count; i++)
+        if (s->key[i] == column)
+            return true;
+    return false;
+}
+
+bool schema_has_primary_key(const schema *s)
+{
+    return s->key_count > 0 && !s->fields[s->key[0]].hidden;
+}
+
 size_t schema_visible_count(const schema *s)
 {
     size_t count = s->field_count;

@@ -78,5 +78,10 @@ bool type_equal(const type *a, const type *b);
 void type_write(const type *t, buf *out);
 const char *type_name(const type *t, arena *a);
 
+bool schema_is_key_column(const schema *s, size_t column);
+
+/* Whether it has a key that was declared or found, not the hidden one of an append-only table. */
+bool schema_has_primary_key(const schema *s);
+
 /* How many fields are not hidden. */
 size_t schema_visible_count(const schema *s);

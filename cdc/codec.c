@@ -19,19 +19,11 @@ static const struct {
     {"raw", &raw_codec, false},
 };
 
-static bool is_set(const options *o, const char *prefix, const char *name)
-{
-    size_t len = strlen(prefix);
-    for (size_t i = 0; i < o->count; i++)
-        if (strncasecmp(o->items[i].name, prefix, len) == 0 && strcasecmp(o->items[i].name + len, name) == 0)
-            return true;
-    return false;
-}
-
 const char *format_prefix(const format *f, const char *name)
 {
-    return !is_set(f->options, f->prefix, name) && is_set(f->options, f->other_prefix, name) ? f->other_prefix
-                                                                                             : f->prefix;
+    return !options_find(f->options, f->prefix, name) && options_find(f->options, f->other_prefix, name)
+               ? f->other_prefix
+               : f->prefix;
 }
 
 static bool choose_format(format *f, const char *name, const char *prefix, errinfo *err)
@@ -62,8 +54,8 @@ static bool open_registry(format *f, registry *shared, errinfo *err)
 {
     if (!f->codec->needs_registry)
         return true;
-    const char *url = is_set(f->options, format_prefix(f, "url"), "url") ? "url" : "schema-registry.url";
-    if (shared && !is_set(f->options, f->prefix, url))
+    const char *url = options_find(f->options, format_prefix(f, "url"), "url") ? "url" : "schema-registry.url";
+    if (shared && !options_find(f->options, f->prefix, url))
         f->registry = shared;
     else
         f->registry = f->client->open(f->options, format_prefix(f, url), err);

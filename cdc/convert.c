@@ -70,7 +70,7 @@ bool convert_mismatch(const datum *d, const type *t, arena *a, errinfo *err)
 {
     slice text = plain_text(d, a);
     size_t shown = SMALLER(text.len, QUOTED_BYTES_MAX);
-    while (shown < text.len && (text.ptr[shown] & 0xC0) == 0x80)
+    while (shown < text.len && utf8_continues(text.ptr[shown]))
         shown--;
     const char *quote = d->kind == DATUM_STRING ? "\"" : "";
     return fail(err, ERR_INPUT, "Declare the column with the type that the records have, or as STRING.",

@@ -37,8 +37,7 @@ MUST_USE bool convert_bytes(const converter *c, const datum *d, const wire_type 
                             errinfo *err);
 bool convert_mismatch(const datum *d, const type *t, arena *a, errinfo *err); /* Always false. */
 
-/* Whether a string with no schema is a plain number, and whether it is base64. */
-bool spells_plain_number(slice text);
+/* Whether a string with no schema is base64. */
 bool spells_base64(slice text, arena *a);
 
 /* The other way, for formats that write times as counts and decimals as bytes. A DATE ignores `unit`. */

@@ -11,7 +11,7 @@
 #define DECIMAL_BYTES_MAX (64 * KIB)
 #define DECIMAL_SCALE_MAX 20000
 
-bool spells_plain_number(slice text)
+static bool spells_plain_number(slice text)
 {
     wide unused;
     return decimal_read(text, 0, &unused) != DECIMAL_MALFORMED;

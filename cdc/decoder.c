@@ -3,8 +3,6 @@
 
 #include <fnmatch.h>
 
-#define BYTE_ORDER_MARK SLICE("\xEF\xBB\xBF")
-
 static bool delete_by_record_key(decoder *d, row_change *out, errinfo *err)
 {
     if (!decoder_read_key(d, err))
@@ -128,9 +126,8 @@ static bool clean_text(const decoder *d, slice *bytes, errinfo *err)
 {
     bool in_file = d->formats.value.via == CARRIER_FILE;
     if (bytes->len >= 2 && (uint8_t)bytes->ptr[0] >= 0xEF && (d->formats.value.codec->text || in_file)) {
-        if (slice_starts_with(*bytes, BYTE_ORDER_MARK))
-            *bytes = slice_from(*bytes, BYTE_ORDER_MARK.len);
-        else if (slice_starts_with(*bytes, SLICE("\xFF\xFE")) || slice_starts_with(*bytes, SLICE("\xFE\xFF")))
+        *bytes = text_without_mark(*bytes);
+        if (slice_starts_with(*bytes, SLICE("\xFF\xFE")) || slice_starts_with(*bytes, SLICE("\xFE\xFF")))
             return fail(err, ERR_INPUT, "Convert it: iconv -f UTF-16 -t UTF-8.", "the text is UTF-16, not UTF-8");
     }
     while (in_file && bytes->len > 0 && is_blank(bytes->ptr[bytes->len - 1]))
@@ -220,7 +217,7 @@ static size_t line_length(slice bytes, bool return_ends_line)
 size_t decoder_split(decoder *d, slice bytes, bool at_end)
 {
     /* Blank lines belong to the record after them, so that a file's first row always has offset 0. */
-    size_t start = slice_starts_with(bytes, BYTE_ORDER_MARK) ? BYTE_ORDER_MARK.len : 0;
+    size_t start = bytes.len - text_without_mark(bytes).len;
     while (start < bytes.len && is_blank(bytes.ptr[start]))
         start++;
     slice rest = slice_from(bytes, start);

@@ -10,10 +10,8 @@
 
 const char *plan_option(const table *t, const char *name)
 {
-    for (size_t i = 0; t && t->options && i < t->options->count; i++)
-        if (strcasecmp(t->options->items[i].name, name) == 0)
-            return t->options->items[i].value;
-    return NULL;
+    const option *found = t && t->options ? options_find(t->options, "", name) : NULL;
+    return found ? found->value : NULL;
 }
 
 void field_write_definition(const field *f, buf *out)
@@ -119,10 +117,8 @@ static bool replaces_by_key(const view *v)
 {
     if (v->stream || !v->sink)
         return !v->stream && !v->inserts_only;
-    const schema *declared = &v->sink->schema;
-    bool has_primary_key = declared->key_count > 0 && !declared->fields[declared->key[0]].hidden;
     return !v->inserts_only || v->sink->changelog ||
-           (goes_to_kafka(v) && has_primary_key && !plan_option(v->sink, "key.fields"));
+           (goes_to_kafka(v) && schema_has_primary_key(&v->sink->schema) && !plan_option(v->sink, "key.fields"));
 }
 
 bool plan_output(plan *whole, view_plan *v, errinfo *err)

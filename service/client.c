@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define CONNECT_TIMEOUT_MS 5000L
 #define TOKEN_FILE_BYTES_MAX MIB
@@ -42,7 +43,7 @@ static bool set_token(CURL *curl, const http_settings *http, errinfo *err)
     const char *from_environment = getenv("CDCJOIN_TOKEN");
     bool ok = !http->token_file || file_read(http->token_file, TOKEN_FILE_BYTES_MAX, &tokens, err);
     buf_printf(&tokens, "\n%s", from_environment ? from_environment : "");
-    size_t mark_len = slice_starts_with(buf_slice(&tokens), SLICE("\xef\xbb\xbf")) ? 3 : 0;
+    size_t mark_len = tokens.len - text_without_mark(buf_slice(&tokens)).len;
     char *unread, *token = strtok_r(tokens.ptr + mark_len, " \t\r\n", &unread);
     if (token) {
         curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "service/command.h"
 #include "service/init_job.h"
 #include "service/kafka/sample.h"
@@ -64,9 +65,7 @@ static bool read_properties(init_run *run, errinfo *err)
 {
     buf contents = {0};
     bool ok = file_read(run->properties_path, PROPERTIES_BYTES_MAX, &contents, err);
-    const char *rest = buf_text(&contents);
-    if (slice_starts_with(buf_slice(&contents), SLICE("\xEF\xBB\xBF")))
-        rest += 3;
+    const char *rest = text_without_mark(slice_of(buf_text(&contents))).ptr;
     for (char *line; ok && *(line = take_line(&rest, &run->arena));) {
         char *text = line + strcspn(line, "=:" BLANKS), *name_end = text;
         text += strspn(text, BLANKS);

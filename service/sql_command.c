@@ -97,8 +97,7 @@ static bool run_statement(session *s, place start, size_t len, errinfo *err)
 /* Stops at the first failure, and gives the exit status. */
 static int run_script(session *s, const char *name, slice text)
 {
-    slice mark = SLICE("\xef\xbb\xbf");
-    const source_file script = {name, slice_starts_with(text, mark) ? slice_from(text, mark.len) : text};
+    const source_file script = {name, text_without_mark(text)};
     errinfo err;
     if (!text_is_utf8(script.text) && !fail(&err, ERR_USAGE, "Save it as UTF-8.", "the SQL is not UTF-8 text"))
         return command_failed(&err);

@@ -180,7 +180,7 @@ static place find_place(place start, size_t wanted_line, size_t wanted_column)
         else
             high = middle;
     }
-    while (low < rest.text.len && ((uint8_t)rest.text.ptr[low] & 0xc0) == 0x80)
+    while (low < rest.text.len && utf8_continues(rest.text.ptr[low]))
         low++;
     return (place){start.file, start.offset + low};
 }

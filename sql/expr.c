@@ -107,23 +107,6 @@ const expr *expr_finish_call(const binding *b, bool eager)
     return NULL;
 }
 
-const expr *expr_substitute(expr_pool *pool, const expr *e, const expr *(*replace)(void *context, const expr *column),
-                            void *context)
-{
-    if (e->kind == EXPR_CONSTANT)
-        return e;
-    if (e->kind == EXPR_COLUMN) {
-        /* The column may bear the type of a cast that changes no value. */
-        expr *replacement = copy(pool, replace(context, e));
-        replacement->type = e->type;
-        return replacement;
-    }
-    expr *result = copy(pool, e);
-    for (size_t i = 0; i < e->arg_count; i++)
-        result->args[i] = expr_substitute(pool, e->args[i], replace, context);
-    return measure(result);
-}
-
 const char *expr_function_name(const expr *e)
 {
     return e->kind == EXPR_CALL ? e->function->name : NULL;

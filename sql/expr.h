@@ -62,10 +62,6 @@ typedef enum { CAST_EXPLICIT, CAST_TRY, CAST_ASSIGNMENT /* What INSERT may do un
  * BYTES target with a scale of 1 is CHAR(n) or BINARY(n), and pads. */
 const expr *expr_cast(expr_pool *pool, const expr *e, type to, cast_mode mode, place at, errinfo *err);
 
-/* A copy with each column replaced by what `replace` returns for it. An EXPR_IF_PRESENT keeps its leaves. */
-const expr *expr_substitute(expr_pool *pool, const expr *e, const expr *(*replace)(void *context, const expr *column),
-                            void *context);
-
 /* The name given to expr_call, or NULL. The arguments of a comparison have one form, so equal ones have equal keys. */
 const char *expr_function_name(const expr *e);
 

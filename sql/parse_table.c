@@ -73,7 +73,7 @@ static void parse_element(parser *p, table_definition *t)
 }
 
 /* option = string "=" string */
-option parse_option(parser *p)
+static option parse_option(parser *p)
 {
     option o = {.name_at = parser_place(p)};
     o.name = parse_string(p, "an option name in single quotes");

@@ -63,6 +63,5 @@ bool parser_at_subquery(const parser *p);
 query *parse_query(parser *p);
 const query *parse_subquery(parser *p);
 
-option parse_option(parser *p);
 void parse_options(parser *p, table_definition *t);
 void parse_table_definition(parser *p, table_definition *t);

@@ -72,10 +72,7 @@ static bool is_null_tested(conditions list, const expr *e)
 
 static bool column_never_null(const schema *s, size_t column)
 {
-    for (size_t i = 0; i < s->key_count; i++)
-        if (s->key[i] == column)
-            return true;
-    return s->fields[column].not_null;
+    return schema_is_key_column(s, column) || s->fields[column].not_null;
 }
 
 /* COALESCEs within FULL joins make the search branch, so it gives up after a while. */

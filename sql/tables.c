@@ -121,8 +121,8 @@ static bool copy_options(catalog *c, const table_definition *d, table *t)
 
 const char *table_option(const table *t, const char *name)
 {
-    name_search found = names_search(NAMED(t->options->items, t->options->count), name);
-    return found.matches ? t->options->items[found.index].value : "";
+    const option *found = options_find(t->options, "", name);
+    return found ? found->value : "";
 }
 
 const char *table_format(const table *t)

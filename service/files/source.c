@@ -134,20 +134,12 @@ static void free_source(source *self)
     free(s);
 }
 
-static bool is_key_column(const schema *s, size_t column)
-{
-    for (size_t i = 0; i < s->key_count; i++)
-        if (s->key[i] == column)
-            return true;
-    return false;
-}
-
 /* A row that moves is deleted in one folder and created in another, and nothing says which came first. */
 static bool check_rows_stay_put(const table *t, errinfo *err)
 {
     for (size_t i = 0; t->changelog && i < t->partitioned_by_count; i++) {
         const field *column = &t->schema.fields[t->partitioned_by[i]];
-        if (!is_key_column(&t->schema, t->partitioned_by[i]))
+        if (!schema_is_key_column(&t->schema, t->partitioned_by[i]))
             return fail_at(err, column->at,
                            "Add the column to the PRIMARY KEY. If the folders' names are in the order of the changes, "
                            "drop the column and PARTITIONED BY instead.",

@@ -64,8 +64,7 @@ static bool take_delivery_options(kafka_output *out, const table *t, errinfo *er
 
 static bool declares_key(const table *t)
 {
-    return (t->schema.key_count > 0 && !t->schema.fields[t->schema.key[0]].hidden) ||
-           options_take(t->options, "key.", "fields");
+    return schema_has_primary_key(&t->schema) || options_take(t->options, "key.", "fields");
 }
 
 bool kafka_output_open(kafka_output *out, const view_plan *planned, errinfo *err)

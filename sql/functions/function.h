@@ -4,6 +4,7 @@
  * tests/expr/cases. */
 #pragma once
 #include "base/decimal.h"
+#include "base/text.h"
 #include "sql/expr.h"
 
 /* A call being built: `e` has its arguments, already checked against the signature. */
@@ -176,11 +177,6 @@ typedef struct {
 workspace *call_workspace(void);
 
 /* ---- Text, which is valid UTF-8 ---- */
-
-static inline bool utf8_continues(char c)
-{
-    return ((uint8_t)c & 0xC0) == 0x80;
-}
 
 static inline size_t utf8_count(slice s)
 {

@@ -1,11 +1,10 @@
 /* sql/functions/strings.c: functions on text. Positions and lengths count Unicode code points, from 1. */
 #include <ctype.h>
-#include <nettle/base16.h>
 #include <nettle/nettle-meta.h>
 #include <nettle/sha2.h>
 #include <utf8proc.h>
 
-#include "base/text.h"
+#include "base/radix.h"
 #include "sql/functions/function.h"
 
 static bool give_joined(const call *c, size_t first, slice separator, value *out)
@@ -295,22 +294,20 @@ static bool eval_hash(const call *c, value *out)
     hash->init(&state);
     hash->update(&state, c->args[0].s.len, (const uint8_t *)c->args[0].s.ptr);
     hash->digest(&state, hash->digest_size, digest);
-    size_t len = BASE16_ENCODE_LENGTH(hash->digest_size);
-    char *hex = arena_alloc(c->scratch, len);
-    base16_encode_update(hex, hash->digest_size, digest);
-    return give_bytes(out, (slice){hex, len});
+    return give_bytes(out, hex_of((slice){(const char *)digest, hash->digest_size}, c->scratch));
 }
 
 static bool eval_to_base64(const call *c, value *out)
 {
     buf *text = call_buffer();
-    text_write(&(type){.kind = TYPE_BYTES}, &c->args[0], TEXT_SQL, text);
+    base64_write(c->args[0].s, text);
     return call_give_buffer(c, text, out);
 }
 
 static bool eval_from_base64(const call *c, value *out)
 {
-    return (text_read(&(type){.kind = TYPE_BYTES}, c->args[0].s, c->scratch, out, c->err) && text_is_utf8(out->s)) ||
+    slice text;
+    return (base64_read(c->args[0].s, c->scratch, &text) && text_is_utf8(text) && give_bytes(out, text)) ||
            call_fail_on(c, c->args[0].s, "is not the base64 of UTF-8 text", "Guard the expression with CASE.");
 }
 

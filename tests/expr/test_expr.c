@@ -138,15 +138,10 @@ static void a_padded_subquery_gives_null(void **state)
     assert_false(expr_null_without(CALL("IS NULL", b), LEAF(1)));
 }
 
-static const expr *to_second_leaf(void *context, const expr *e)
-{
-    return column(1, e->type);
-}
-
 static void canonical_text_identifies_an_expression(void **state)
 {
     const expr *a = column(0, TYPE(STRING)), *e = CALL("LIKE", CALL("LOWER", a), text("o'%"));
-    const expr *moved = expr_substitute(&pool, e, to_second_leaf, NULL);
+    const expr *moved = CALL("LIKE", CALL("LOWER", column(1, a->type)), text("o'%"));
     assert_int_equal(moved->leaves, LEAF(1));
     assert_int_equal(eval(moved, NO_SLICE, row_of(value_bytes(SLICE("O'Neil")))).i, 1);
     assert_string_equal(spelling(CALL("NOT", moved), false), "NOT (LOWER(b) LIKE 'o''%')");
