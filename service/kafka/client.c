@@ -114,7 +114,6 @@ static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *m, void *o
 {
     (void)handle;
     kafka_client *c = opaque;
-    c->deliveries++;
     if (m->err && !c->delivery_error && m->err != RD_KAFKA_RESP_ERR__PURGE_QUEUE &&
         m->err != RD_KAFKA_RESP_ERR__PURGE_INFLIGHT) {
         c->delivery_error = m->err;

@@ -28,7 +28,6 @@ typedef struct {
     char problem[512];  /* Why the brokers cannot be used; empty if nothing is known. */
     bool login_refused; /* The problem is one of TLS or SASL. */
     bool lost_brokers;  /* At some point no broker was connected. */
-    uint64_t deliveries;
     rd_kafka_resp_err_t delivery_error; /* The first one that was not the result of another. */
     const char *delivery_topic;
 

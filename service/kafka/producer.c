@@ -1,4 +1,6 @@
-/* service/kafka/producer.c: transactions on librdkafka, with a deadline on every wait. */
+/* service/kafka/producer.c: transactions on librdkafka, with a deadline on every wait.
+ *
+ * Messages are placed here and handed over a partition at a time, which halves what librdkafka spends on each. */
 #include "service/kafka/producer.h"
 
 #include <inttypes.h>
@@ -11,7 +13,23 @@
 #define ABORT_TIMEOUT_MS 1000
 #define BATCH_BYTES 1000000
 #define QUEUE_BYTES (16 * 1024 * 1024)
-#define POLL_EVERY 1024
+#define WAITING_BYTES (512 * KIB)
+#define RECOUNT_MS (5 * 60 * 1000) /* As Java clients look for new partitions. */
+
+struct kafka_target {
+    rd_kafka_topic_t *handle;
+    int32_t partition_count;
+    buf lanes; /* A buf of waiting messages for each partition, after one for those that librdkafka is to place. */
+};
+
+kafka_partitioner kafka_partitioner_for(const kafka_properties *properties)
+{
+    const char *name = kafka_properties_get(properties, "partitioner");
+    return !name || strstr(name, "murmur2") ? rd_kafka_msg_partitioner_murmur2
+           : strstr(name, "fnv1a")          ? rd_kafka_msg_partitioner_fnv1a
+           : strstr(name, "consistent")     ? rd_kafka_msg_partitioner_consistent
+                                            : NULL;
+}
 
 static bool send_failed(kafka_producer *p, rd_kafka_resp_err_t code, errinfo *err)
 {
@@ -83,6 +101,7 @@ static kafka_client *open_client(const kafka_properties *properties, const kafka
         {"message.max.bytes", arena_printf(&a, "%" PRId64, message_bytes), true},
         {"batch.size", arena_printf(&a, "%" PRId64, LARGER(batch_bytes, 1)), true},
         {"queue.buffering.max.kbytes", arena_printf(&a, "%" PRId64, (QUEUE_BYTES + message_bytes) / 1024), false},
+        {"delivery.report.only.error", "true", true},
         {"linger.ms", "20", false}, /* A commit does not wait for it. */
         {"compression.type", "lz4", false},
         {0},
@@ -92,22 +111,37 @@ static kafka_client *open_client(const kafka_properties *properties, const kafka
     return client;
 }
 
+static bool count_partitions(kafka_producer *p, errinfo *err)
+{
+    for (kafka_target *t = p->topics; t < p->topics + p->topic_count; t++)
+        if (!kafka_count_partitions(p->client, rd_kafka_topic_name(t->handle), &t->partition_count, err))
+            return false;
+    p->counted_ms = clock_steady_ms();
+    return true;
+}
+
 bool kafka_producer_open(kafka_producer *p, const kafka_properties *properties, const kafka_producer_setup *setup,
                          errinfo *err)
 {
-    *p = (kafka_producer){.client = open_client(properties, setup, err)};
+    *p = (kafka_producer){.client = open_client(properties, setup, err),
+                          .partitioner = kafka_partitioner_for(properties)};
     if (!p->client)
         return false;
     p->client->timeout_ms = PATIENCE_MS;
     p->topics = must_calloc(setup->topic_count, sizeof *p->topics);
-    for (size_t i = 0; i < setup->topic_count; i++) {
-        int32_t partition_count;
-        p->topics[p->topic_count++] = rd_kafka_topic_new(p->client->handle, setup->topics[i], NULL);
-        CHECK(p->topics[i]);
-        if (!kafka_count_partitions(p->client, setup->topics[i], &partition_count, err))
-            return false;
+    for (; p->topic_count < setup->topic_count; p->topic_count++) {
+        p->topics[p->topic_count].handle = rd_kafka_topic_new(p->client->handle, setup->topics[p->topic_count], NULL);
+        CHECK(p->topics[p->topic_count].handle);
     }
-    return fence(p, setup->transactional_id, err);
+    return count_partitions(p, err) && fence(p, setup->transactional_id, err);
+}
+
+static void close_target(kafka_target *t)
+{
+    for (size_t i = 0; i < BUF_COUNT(&t->lanes, buf); i++)
+        buf_free(&BUF_ITEMS(&t->lanes, buf)[i]);
+    buf_free(&t->lanes);
+    rd_kafka_topic_destroy(t->handle);
 }
 
 void kafka_producer_close(kafka_producer *p)
@@ -121,65 +155,118 @@ void kafka_producer_close(kafka_producer *p)
         rd_kafka_poll(p->client->handle, 0);
     }
     for (size_t i = 0; i < p->topic_count; i++)
-        rd_kafka_topic_destroy(p->topics[i]);
+        close_target(&p->topics[i]);
     free(p->topics);
+    arena_free(&p->waiting);
     kafka_client_close(p->client);
     *p = (kafka_producer){0};
 }
 
-static rd_kafka_resp_err_t enqueue(kafka_producer *p, rd_kafka_topic_t *topic, int32_t partition, const message *m)
+/* Waits for a delivery, which frees room in the queue. */
+static bool await_room(kafka_producer *p, errinfo *err)
 {
-    if (m->header_count == 0) {
-        int result = rd_kafka_produce(topic, partition, RD_KAFKA_MSG_F_COPY, (void *)m->value.ptr, m->value.len,
-                                      m->key.ptr, m->key.len, NULL);
-        return result == 0 ? RD_KAFKA_RESP_ERR_NO_ERROR : rd_kafka_last_error();
+    rd_kafka_t *handle = p->client->handle;
+    int queued = rd_kafka_outq_len(handle);
+    for (int64_t deadline_ms = clock_steady_ms() + PATIENCE_MS; clock_steady_ms() < deadline_ms;) {
+        rd_kafka_poll(handle, 1);
+        if (rd_kafka_outq_len(handle) < LARGER(queued, 1))
+            return true;
     }
+    return send_failed(p, RD_KAFKA_RESP_ERR__TIMED_OUT, err);
+}
+
+/* A message that is refused here does not fail the transaction, so no refusal may pass. Once the queue is full, the
+ * rest of a call's messages are refused too, which keeps their order. */
+static bool hand_over_lane(kafka_producer *p, rd_kafka_topic_t *topic, int32_t partition, buf *lane, errinfo *err)
+{
+    rd_kafka_message_t *next = BUF_ITEMS(lane, rd_kafka_message_t);
+    for (int left = (int)BUF_COUNT(lane, rd_kafka_message_t); left > 0;) {
+        rd_kafka_produce_batch(topic, partition, RD_KAFKA_MSG_F_COPY, next, left);
+        for (; left > 0 && !next->err; left--)
+            next++;
+        if (left > 0 &&
+            !(next->err == RD_KAFKA_RESP_ERR__QUEUE_FULL ? await_room(p, err) : send_failed(p, next->err, err)))
+            return false;
+    }
+    lane->len = 0;
+    return true;
+}
+
+static bool hand_over(kafka_producer *p, errinfo *err)
+{
+    if (p->waiting.bytes == 0)
+        return true;
+    for (kafka_target *t = p->topics; t < p->topics + p->topic_count; t++)
+        for (size_t i = 0; i < BUF_COUNT(&t->lanes, buf); i++)
+            if (!hand_over_lane(p, t->handle, (int32_t)i - 1, &BUF_ITEMS(&t->lanes, buf)[i], err))
+                return false;
+    arena_reset(&p->waiting);
+    rd_kafka_poll(p->client->handle, 0);
+    return true;
+}
+
+static void *keep(kafka_producer *p, slice bytes)
+{
+    return bytes.ptr ? (void *)arena_copy(&p->waiting, bytes).ptr : NULL;
+}
+
+static void add_waiting(kafka_producer *p, kafka_target *to, int32_t partition, const message *m)
+{
+    _Static_assert(RD_KAFKA_PARTITION_UA == -1, "its lane is the first");
+    while ((int32_t)BUF_COUNT(&to->lanes, buf) <= partition + 1)
+        BUF_PUSH(&to->lanes, buf) = (buf){0};
+    arena_alloc(&p->waiting, 1); /* So that messages with no bytes count too. */
+    BUF_PUSH(&BUF_ITEMS(&to->lanes, buf)[partition + 1], rd_kafka_message_t) = (rd_kafka_message_t){
+        .key = keep(p, m->key), .key_len = m->key.len, .payload = keep(p, m->value), .len = m->value.len};
+}
+
+/* librdkafka takes no headers in a batch. */
+static bool send_with_headers(kafka_producer *p, kafka_target *to, int32_t partition, const message *m, errinfo *err)
+{
     rd_kafka_headers_t *headers = rd_kafka_headers_new(m->header_count);
     for (const header *h = m->headers; h < m->headers + m->header_count; h++)
         rd_kafka_header_add(headers, h->name.ptr, (ssize_t)h->name.len, h->value.ptr, (ssize_t)h->value.len);
-    rd_kafka_resp_err_t code = rd_kafka_producev(
-        p->client->handle, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_PARTITION(partition),
-        RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(m->key.ptr, m->key.len),
-        RD_KAFKA_V_VALUE((void *)m->value.ptr, m->value.len), RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
+    rd_kafka_resp_err_t code;
+    do
+        code = rd_kafka_producev(p->client->handle, RD_KAFKA_V_RKT(to->handle), RD_KAFKA_V_PARTITION(partition),
+                                 RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(m->key.ptr, m->key.len),
+                                 RD_KAFKA_V_VALUE((void *)m->value.ptr, m->value.len), RD_KAFKA_V_HEADERS(headers),
+                                 RD_KAFKA_V_END);
+    while (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && await_room(p, err));
     if (code) /* Otherwise the message owns them. */
         rd_kafka_headers_destroy(headers);
-    return code;
+    return !code || (code != RD_KAFKA_RESP_ERR__QUEUE_FULL && send_failed(p, code, err));
 }
 
-/* Waits for a delivery, which frees room in the queue. */
-static bool await_room(kafka_client *c)
+static bool begin(kafka_producer *p, errinfo *err)
 {
-    uint64_t before = c->deliveries;
-    for (int64_t deadline_ms = clock_steady_ms() + PATIENCE_MS; c->deliveries == before;) {
-        if (clock_steady_ms() > deadline_ms)
-            return false;
-        rd_kafka_poll(c->handle, 100);
-    }
-    return true;
+    p->in_transaction = (clock_steady_ms() - p->counted_ms < RECOUNT_MS || count_partitions(p, err)) &&
+                        succeeded(p, rd_kafka_begin_transaction(p->client->handle), err);
+    return p->in_transaction;
 }
 
 bool kafka_producer_send(kafka_producer *p, size_t topic, int32_t partition, const message *m, errinfo *err)
 {
-    if (!p->in_transaction && !succeeded(p, rd_kafka_begin_transaction(p->client->handle), err))
+    if (!p->in_transaction && !begin(p, err))
         return false;
-    p->in_transaction = true;
-    /* A message that is refused here does not fail the transaction, so no refusal may pass. */
-    rd_kafka_resp_err_t code;
-    while ((code = enqueue(p, p->topics[topic], partition, m)) == RD_KAFKA_RESP_ERR__QUEUE_FULL)
-        if (!await_room(p->client))
-            return send_failed(p, RD_KAFKA_RESP_ERR__TIMED_OUT, err);
-    if (++p->unpolled % POLL_EVERY == 0)
-        rd_kafka_poll(p->client->handle, 0);
-    return !code || send_failed(p, code, err);
+    kafka_target *to = &p->topics[topic];
+    if (partition == RD_KAFKA_PARTITION_UA && m->key.len && p->partitioner && to->partition_count > 0)
+        partition = p->partitioner(NULL, m->key.ptr, m->key.len, to->partition_count, NULL, NULL);
+    if (m->header_count)
+        return hand_over(p, err) && send_with_headers(p, to, partition, m, err);
+    add_waiting(p, to, partition, m);
+    return p->waiting.bytes <= WAITING_BYTES || hand_over(p, err);
 }
 
 bool kafka_producer_commit(kafka_producer *p, errinfo *err)
 {
     kafka_client *c = p->client;
+    if (!hand_over(p, err))
+        return false;
     for (;;) {
-        uint64_t before = c->deliveries;
+        int queued = rd_kafka_outq_len(c->handle);
         rd_kafka_error_t *error = rd_kafka_commit_transaction(c->handle, PATIENCE_MS);
-        if (error && rd_kafka_error_is_retriable(error) && c->deliveries > before) {
+        if (error && rd_kafka_error_is_retriable(error) && rd_kafka_outq_len(c->handle) < queued) {
             rd_kafka_error_destroy(error);
             continue;
         }

@@ -11,13 +11,23 @@
     "Raise the topic's max.message.bytes, and 'properties.message.max.bytes' on the sink if it is set or if this " \
     "login may not describe the topic; or select less. Then start the job again."
 
+typedef int32_t (*kafka_partitioner)(const rd_kafka_topic_t *, const void *key, size_t key_len, int32_t partition_count,
+                                     void *, void *);
+
+/* What places the messages that have keys, or NULL if chance does. Its other arguments may be NULL. */
+kafka_partitioner kafka_partitioner_for(const kafka_properties *properties);
+
+typedef struct kafka_target kafka_target;
+
 typedef struct {
     kafka_client *client;
-    rd_kafka_topic_t **topics;
+    kafka_partitioner partitioner;
+    kafka_target *topics;
     size_t topic_count;
+    int64_t counted_ms; /* When their partitions were last counted. */
+    arena waiting;      /* The bytes of the messages that librdkafka has yet to be given. */
     bool in_transaction;
     bool fenced; /* By a rival, or because a transaction timed out: the two look the same. */
-    uint32_t unpolled;
 } kafka_producer;
 
 typedef struct {
@@ -32,6 +42,7 @@ MUST_USE bool kafka_producer_open(kafka_producer *p, const kafka_properties *pro
                                   const kafka_producer_setup *setup, errinfo *err);
 void kafka_producer_close(kafka_producer *p);
 
-/* Begins a transaction if none is open, and waits while the queue is full. `topic` is an index into the setup's. */
+/* Begins a transaction if none is open, and waits while the queue is full. `topic` is an index into the setup's. A
+ * failure may be that of an earlier message. */
 MUST_USE bool kafka_producer_send(kafka_producer *p, size_t topic, int32_t partition, const message *m, errinfo *err);
 MUST_USE bool kafka_producer_commit(kafka_producer *p, errinfo *err);

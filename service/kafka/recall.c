@@ -10,6 +10,7 @@
 #include "base/key.h"
 #include "base/log.h"
 #include "cdc/raw_message.h"
+#include "service/kafka/producer.h"
 #include "service/kafka/topics.h"
 #include "service/registry.h"
 
@@ -187,11 +188,8 @@ static int32_t partition_for(const kafka_recaller *r, slice key)
 {
     if (r->output->partition != RD_KAFKA_PARTITION_UA)
         return r->output->partition;
-    const char *name = kafka_properties_get(r->properties, "partitioner");
-    return (name && strstr(name, "fnv1a") ? rd_kafka_msg_partitioner_fnv1a
-            : name && strstr(name, "consistent")
-                ? rd_kafka_msg_partitioner_consistent
-                : rd_kafka_msg_partitioner_murmur2)(NULL, key.ptr, key.len, r->partition_count, NULL, NULL);
+    kafka_partitioner placing = kafka_partitioner_for(r->properties);
+    return placing ? placing(NULL, key.ptr, key.len, r->partition_count, NULL, NULL) : 0;
 }
 
 static bool evict(kafka_recaller *r, slice key, slice row, const message *deletes, size_t count)
