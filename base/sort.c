@@ -20,18 +20,6 @@ static slice key_at(keys k, size_t index)
     return *(const slice *)(const void *)(k.items + index * k.stride);
 }
 
-static uint64_t word_at(slice key, size_t depth)
-{
-    uint64_t word = 0;
-    if (depth + WORD_BYTES <= key.len) {
-        memcpy(&word, key.ptr + depth, WORD_BYTES);
-        return __builtin_bswap64(word);
-    }
-    for (size_t i = depth; i < key.len; i++)
-        word |= (uint64_t)(uint8_t)key.ptr[i] << (56 - 8 * (i - depth));
-    return word;
-}
-
 static void insertion_sort(keys k, ranked *items, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
@@ -84,7 +72,7 @@ static void sort_from(keys k, ranked *items, ranked *spare, size_t count, size_t
             prefetch(key_at(k, items[i + PREFETCH_STEP].index).ptr);
         }
         slice key = key_at(k, items[i].index);
-        items[i].word = word_at(key, depth);
+        items[i].word = slice_word(key, depth);
         varying |= items[i].word ^ items[0].word;
         longer |= key.len > depth + WORD_BYTES;
         sorted &= i == 0 || items[i - 1].word <= items[i].word;

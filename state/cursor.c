@@ -1,36 +1,20 @@
 /* state/cursor.c: reading a tree: the journal's memtables, over its recent changes, over its main entries. */
 #include <stdlib.h>
 
-#include "state/internal.h"
-
-#define PAGE_BYTES 4096
-#define DENSE_VISITS 3
+#include "state/block.h"
 
 enum { LEVEL_RECENT = LIVE_GENERATIONS, LEVEL_MAIN, LEVELS }; /* Newest first, after the memtables. */
-
-typedef struct {
-    tree_entry at;
-    const memo *memo;
-    MDB_cursor *mdb; /* NULL if the database is empty. */
-    uintptr_t page;
-    size_t page_visits;
-} level;
 
 struct cursor {
     snapshot *snap;
     const tree *tree;
     cursor *older; /* In the snapshot's list. */
-    level levels[LEVELS];
+    tree_entry at[LEVELS];
+    const memo *memos[LIVE_GENERATIONS];
+    block_cursor recent, main;
     unsigned valid, leading; /* Sets of levels: those at an entry, and those at the key last given. */
     bool backward;
 };
-
-static void open_level(snapshot *snap, MDB_dbi database, level *l)
-{
-    MDB_stat stat;
-    if (snap->writable || !succeeded(snap, mdb_stat(snap->mdb, database, &stat)) || stat.ms_entries > 0)
-        succeeded(snap, mdb_cursor_open(snap->mdb, database, &l->mdb));
-}
 
 cursor *cursor_open(snapshot *snap, const tree *tr)
 {
@@ -39,8 +23,8 @@ cursor *cursor_open(snapshot *snap, const tree *tr)
     c->tree = tr;
     c->older = snap->cursors;
     snap->cursors = c;
-    open_level(snap, tr->main, &c->levels[LEVEL_MAIN]);
-    open_level(snap, tr->recent, &c->levels[LEVEL_RECENT]);
+    block_cursor_open(&c->recent, snap, tr->recent);
+    block_cursor_open(&c->main, snap, tr->main);
     return c;
 }
 
@@ -48,8 +32,8 @@ static void close_newest(snapshot *snap)
 {
     cursor *c = snap->cursors;
     snap->cursors = c->older;
-    mdb_cursor_close(c->levels[LEVEL_MAIN].mdb);
-    mdb_cursor_close(c->levels[LEVEL_RECENT].mdb);
+    block_cursor_close(&c->recent);
+    block_cursor_close(&c->main);
     free(c);
 }
 
@@ -64,31 +48,6 @@ void cursors_close_since(snapshot *snap, const cursor *mark)
         close_newest(snap);
 }
 
-/* A search within a cold page is a chain of cache misses. If the last page was searched again and again, this one
- * probably will be too, and loading all of it at once is cheaper. */
-static void note_page(level *l)
-{
-    uintptr_t page = (uintptr_t)l->at.key.ptr & ~(uintptr_t)(PAGE_BYTES - 1);
-    if (page == l->page) {
-        l->page_visits++;
-        return;
-    }
-    for (size_t line = 0; l->page_visits >= DENSE_VISITS && line < PAGE_BYTES; line += 64)
-        prefetch((const char *)page + line);
-    l->page = page;
-    l->page_visits = 1;
-}
-
-static bool move_in_database(cursor *c, level *l, slice key, MDB_cursor_op op)
-{
-    MDB_val found_key = to_mdb(key), found;
-    if (!l->mdb || !succeeded(c->snap, mdb_cursor_get(l->mdb, &found_key, &found, op)))
-        return false;
-    l->at = (tree_entry){from_mdb(found_key), from_mdb(found)};
-    note_page(l);
-    return true;
-}
-
 static const memo *step_memo(const cursor *c, size_t age, const memo *from)
 {
     return c->backward ? memtable_seek_before(c->snap->memtables[age], c->tree->number, memo_key(from))
@@ -98,32 +57,35 @@ static const memo *step_memo(const cursor *c, size_t age, const memo *from)
 /* Moves to `entry`, or on from there if its edits are later than the snapshot. */
 static bool move_in_memtable(cursor *c, size_t age, const memo *entry)
 {
-    level *l = &c->levels[age];
-    for (l->memo = entry; l->memo; l->memo = step_memo(c, age, l->memo)) {
-        l->at = (tree_entry){memo_key(l->memo), memo_value(l->memo, c->snap->head.version)};
-        if (l->at.value.ptr)
-            return true;
+    for (; entry; entry = step_memo(c, age, entry)) {
+        c->at[age] = (tree_entry){memo_key(entry), memo_value(entry, c->snap->head.version)};
+        if (c->at[age].value.ptr)
+            break;
     }
-    return false;
+    return (c->memos[age] = entry);
 }
 
-static bool seek_level(cursor *c, size_t number, slice key)
+static block_cursor *blocks_of(cursor *c, size_t level)
 {
-    level *l = &c->levels[number];
-    if (number < LEVEL_RECENT) {
-        const memtable *m = c->snap->memtables[number];
-        return m && move_in_memtable(c, number,
+    return level == LEVEL_MAIN ? &c->main : &c->recent;
+}
+
+static bool seek_level(cursor *c, size_t level, slice key)
+{
+    if (level < LEVEL_RECENT) {
+        const memtable *m = c->snap->memtables[level];
+        return m && move_in_memtable(c, level,
                                      (c->backward ? memtable_seek_before : memtable_seek)(m, c->tree->number, key));
     }
-    bool found = move_in_database(c, l, key, key.len ? MDB_SET_RANGE : MDB_FIRST);
-    return c->backward ? move_in_database(c, l, NO_SLICE, found ? MDB_PREV : MDB_LAST) : found;
+    bool found = block_cursor_seek(blocks_of(c, level), key, &c->at[level]);
+    return c->backward ? block_cursor_previous(blocks_of(c, level), &c->at[level]) : found;
 }
 
-static bool step_level(cursor *c, size_t number)
+static bool step_level(cursor *c, size_t level)
 {
-    level *l = &c->levels[number];
-    return number < LEVEL_RECENT ? move_in_memtable(c, number, step_memo(c, number, l->memo))
-                                 : move_in_database(c, l, NO_SLICE, c->backward ? MDB_PREV : MDB_NEXT);
+    return level < LEVEL_RECENT ? move_in_memtable(c, level, step_memo(c, level, c->memos[level]))
+           : c->backward        ? block_cursor_previous(blocks_of(c, level), &c->at[level])
+                                : block_cursor_next(blocks_of(c, level), &c->at[level]);
 }
 
 slice cursor_get(cursor *c, slice key)
@@ -136,10 +98,12 @@ slice cursor_get(cursor *c, slice key)
         if (found.ptr)
             return deletion_as_absent(found);
     }
-    level *recent = &c->levels[LEVEL_RECENT], *main = &c->levels[LEVEL_MAIN];
-    if (move_in_database(c, recent, key, MDB_SET_RANGE) && slice_equal(recent->at.key, key))
-        return deletion_as_absent(recent->at.value);
-    return move_in_database(c, main, key, MDB_SET_KEY) ? main->at.value : NO_SLICE;
+    for (size_t level = LEVEL_RECENT; level < LEVELS; level++) {
+        tree_entry found;
+        if (block_cursor_seek(blocks_of(c, level), key, &found) && slice_equal(found.key, key))
+            return deletion_as_absent(found.value);
+    }
+    return NO_SLICE;
 }
 
 slice tree_get(txn *t, const tree *tr, slice key)
@@ -167,7 +131,7 @@ static bool settle(cursor *c, tree_entry *out)
 {
     for (; c->valid; advance(c)) {
         for (unsigned rest = c->valid; rest; rest &= rest - 1) {
-            const tree_entry *at = &c->levels[first_of(rest)].at;
+            const tree_entry *at = &c->at[first_of(rest)];
             int order = !c->leading   ? -1
                         : c->backward ? slice_compare(out->key, at->key)
                                       : slice_compare(at->key, out->key);
@@ -187,8 +151,8 @@ static bool seek(cursor *c, slice key, bool backward, tree_entry *out)
 {
     c->backward = backward;
     c->valid = c->leading = 0;
-    for (size_t number = 0; number < LEVELS; number++)
-        c->valid |= (unsigned)seek_level(c, number, key) << number;
+    for (size_t level = 0; level < LEVELS; level++)
+        c->valid |= (unsigned)seek_level(c, level, key) << level;
     return settle(c, out);
 }
 

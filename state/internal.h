@@ -108,7 +108,6 @@ void trees_reopen(txn *t);
 
 /* The edits may be one stretch of a batch of `batch_count`. */
 void levels_write(txn *t, const tree *tr, const tree_edit *edits, size_t count, size_t batch_count);
-void levels_put(txn *t, const tree *tr, slice key, slice contents);
 
 void journal_recover(txn *t);
 void journal_attach(snapshot *snap);

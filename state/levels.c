@@ -6,141 +6,84 @@
  * R + b*P/2R page writes a commit, which is least at R = sqrt(b*P/2). */
 #include <math.h>
 
-#include "state/internal.h"
+#include "state/block.h"
 
 #define SAMPLES 64
-#define NODE_OVERHEAD_BYTES 10
-#define DETOUR_COST 0.7 /* Measured. Below 1, since a scattered page costs more than one of a stretch. */
-#define DRAIN_ENTRIES_MIN 256
-
-/* Writes one LMDB database in ascending key order. */
-typedef struct {
-    snapshot *writes;
-    MDB_cursor *mdb;
-    bool appending;
-    char last_key[512]; /* The largest that it held at the start. */
-    size_t last_key_len;
-} writer;
-
-static bool writer_open(txn *t, MDB_dbi database, writer *w)
-{
-    w->writes = &t->reader;
-    if (w->writes->failure || !succeeded(w->writes, mdb_cursor_open(w->writes->mdb, database, &w->mdb)))
-        return false;
-    MDB_val key, found;
-    w->appending = !succeeded(w->writes, mdb_cursor_get(w->mdb, &key, &found, MDB_LAST));
-    w->last_key_len = w->appending ? 0 : SMALLER(key.mv_size, sizeof w->last_key);
-    if (!w->appending)
-        memcpy(w->last_key, key.mv_data, w->last_key_len);
-    return true;
-}
-
-static void writer_put(writer *w, slice name, slice contents)
-{
-    MDB_val key = to_mdb(name), data = to_mdb(contents);
-    w->appending = w->appending || slice_compare(name, (slice){w->last_key, w->last_key_len}) > 0;
-    if (contents.ptr)
-        succeeded(w->writes, mdb_cursor_put(w->mdb, &key, &data, w->appending ? MDB_APPEND : 0));
-    else if (!w->appending && succeeded(w->writes, mdb_cursor_get(w->mdb, &key, &data, MDB_SET)))
-        succeeded(w->writes, mdb_cursor_del(w->mdb, 0));
-}
+#define ENTRY_OVERHEAD_BYTES (2 * sizeof(uint16_t))
+#define DETOUR_COST 1.5 /* Measured. Above 1, since every read then searches two trees. */
+#define DRAIN_BLOCKS_MIN 8
+#define DRAIN_BYTES (4 * MIB) /* At a time. */
 
 static MDB_stat stat_of(txn *t, MDB_dbi database)
 {
-    MDB_stat stat = {.ms_psize = 4096};
+    MDB_stat stat = {0};
     succeeded(&t->reader, mdb_stat(t->reader.mdb, database, &stat));
     return stat;
 }
 
-/* Estimates how many pages of the main tree the edits fall on, from whether some neighbouring ones share a page. */
-static double pages_touched(txn *t, const tree *tr, const tree_edit *edits, size_t count, size_t page_bytes)
+/* Estimates how many blocks of the main tree the edits fall in, from whether some neighbouring ones share a block. */
+static double blocks_touched(txn *t, const tree *tr, const tree_edit *edits, size_t count)
 {
     MDB_cursor *probe;
     if (!succeeded(&t->reader, mdb_cursor_open(t->reader.mdb, tr->main, &probe)))
         return 0;
     size_t apart = 0;
     for (size_t sample = 0; sample < SAMPLES; sample++) {
-        uintptr_t pages[2] = {0};
-        for (size_t i = 0; i < 2; i++) {
-            MDB_val key = to_mdb(edits[sample * (count - 1) / SAMPLES + i].key), found;
-            if (succeeded(&t->reader, mdb_cursor_get(probe, &key, &found, MDB_SET_RANGE)))
-                pages[i] = (uintptr_t)key.mv_data / page_bytes;
-        }
-        apart += pages[0] != pages[1];
+        const tree_edit *pair = &edits[sample * (count - 1) / SAMPLES];
+        MDB_val last_key = to_mdb(pair[0].key);
+        apart += succeeded(&t->reader, mdb_cursor_get(probe, &last_key, NULL, MDB_SET_RANGE)) &&
+                 slice_compare(pair[1].key, from_mdb(last_key)) > 0;
     }
     mdb_cursor_close(probe);
     return (double)count * (double)apart / SAMPLES;
 }
 
-/* How many entries the recent tree should hold under batches like this one: 0 if the detour does not pay. */
-static size_t recent_target(txn *t, const tree *tr, const tree_edit *edits, size_t count, size_t batch_count)
+static double blocks_filled(const tree_edit *edits, size_t count)
 {
-    if (count < 4 * SAMPLES)
-        return 0;
     size_t bytes = 0;
     for (size_t i = 0; i < count; i++)
-        bytes += edits[i].key.len + edits[i].value.len + NODE_OVERHEAD_BYTES;
-    MDB_stat main = stat_of(t, tr->main);
-    double stretches = (double)batch_count / (double)count, batch_pages = stretches * (double)bytes / main.ms_psize;
-    double recent_pages = sqrt(batch_pages * (double)main.ms_leaf_pages / 2);
-    if (DETOUR_COST * 2 * recent_pages >= stretches * pages_touched(t, tr, edits, count, main.ms_psize))
-        return 0;
-    return (size_t)(recent_pages / batch_pages * (double)batch_count);
+        bytes += SMALLER(edits[i].key.len + edits[i].value.len + ENTRY_OVERHEAD_BYTES, BLOCK_BYTES_MAX);
+    return (double)bytes / BLOCK_BYTES_MAX;
 }
 
-/* Moves up to `count` recent entries to the main tree, from where the last move ended to the last key at most. */
-static size_t drain(txn *t, tree *tr, size_t count)
+/* Moves up to `count` recent blocks to the main tree, from where the last move ended. */
+static void drain(txn *t, tree *tr, size_t count)
 {
-    writer main;
-    MDB_cursor *recent;
-    if (!writer_open(t, tr->main, &main))
-        return count;
-    size_t moved = 0;
-    if (succeeded(main.writes, mdb_cursor_open(main.writes->mdb, tr->recent, &recent))) {
-        MDB_val key = to_mdb(buf_slice(&tr->drained_to)), found;
-        bool more =
-            succeeded(main.writes, mdb_cursor_get(recent, &key, &found, key.mv_size ? MDB_SET_RANGE : MDB_FIRST));
-        for (; more && moved < count && !main.writes->failure; moved++) {
-            writer_put(&main, from_mdb(key), deletion_as_absent(from_mdb(found)));
-            succeeded(main.writes, mdb_cursor_del(recent, 0));
-            more = succeeded(main.writes, mdb_cursor_get(recent, &key, &found, MDB_NEXT));
+    arena taken = {0};
+    buf edits = {0};
+    while (count > 0 && !t->reader.failure) {
+        block b = blocks_take(&t->reader, tr->recent, buf_slice(&tr->drained_to), &taken);
+        for (size_t i = 0; i < b.count; i++) {
+            tree_entry e = block_entry(&b, i);
+            BUF_PUSH(&edits, tree_edit) = (tree_edit){.key = e.key, .value = deletion_as_absent(e.value)};
         }
         tr->drained_to.len = 0;
-        if (more)
-            buf_add(&tr->drained_to, from_mdb(key));
-        mdb_cursor_close(recent);
+        if (b.count > 0)
+            buf_add(&tr->drained_to, block_entry(&b, b.count - 1).key);
+        count -= b.count > 0;
+        if (b.count == 0 || count == 0 || taken.bytes >= DRAIN_BYTES) {
+            blocks_write(&t->reader, tr->main, BUF_ITEMS(&edits, tree_edit), BUF_COUNT(&edits, tree_edit), false);
+            edits.len = 0;
+            arena_reset(&taken);
+        }
     }
-    mdb_cursor_close(main.mdb);
-    return moved;
+    arena_free(&taken);
+    buf_free(&edits);
 }
 
 void levels_write(txn *t, const tree *tr, const tree_edit *edits, size_t count, size_t batch_count)
 {
     if (count == 0)
         return;
-    size_t target = recent_target(t, tr, edits, count, batch_count), waiting = stat_of(t, tr->recent).ms_entries;
+    double added = blocks_filled(edits, count), stretches = (double)batch_count / (double)count;
+    double target = sqrt(stretches * added * (double)stat_of(t, tr->main).ms_entries / 2);
+    bool detour = count >= 4 * SAMPLES && DETOUR_COST * 2 * target < stretches * blocks_touched(t, tr, edits, count);
 
-    /* Bounded by the batch, so that a small commit after a burst stays quick. */
-    size_t room = target > count ? target - count : 0;
-    size_t excess = SMALLER(waiting > room ? waiting - room : 0, 2 * count + DRAIN_ENTRIES_MIN);
-    for (int pass = 0; pass < 2 && excess > 0; pass++)
-        excess -= drain(t, (tree *)tr, excess);
+    /* Bounded by the edits, so that a small commit after a burst stays quick. */
+    double waiting = (double)stat_of(t, tr->recent).ms_entries, room = detour ? fmax(target - added, 0) : 0;
+    size_t excess = (size_t)fmin(fmax(waiting - room, 0), 2 * added + DRAIN_BLOCKS_MIN);
+    drain(t, (tree *)tr, excess);
 
-    bool direct = target == 0 && stat_of(t, tr->recent).ms_entries == 0;
-    writer w;
-    if (!writer_open(t, direct ? tr->main : tr->recent, &w))
-        return;
-    for (size_t i = 0; i < count && !w.writes->failure; i++) {
-        prefetch_bytes(edits[SMALLER(i + PREFETCH_STEP, count - 1)].key);
-        writer_put(&w, edits[i].key, edits[i].value.ptr || direct ? edits[i].value : SLICE(""));
-    }
-    mdb_cursor_close(w.mdb);
-}
-
-void levels_put(txn *t, const tree *tr, slice key, slice contents)
-{
-    MDB_txn *mdb = t->reader.mdb;
-    MDB_val name = to_mdb(key), data = to_mdb(contents);
-    succeeded(&t->reader, contents.ptr ? mdb_put(mdb, tr->main, &name, &data, 0) : mdb_del(mdb, tr->main, &name, NULL));
-    succeeded(&t->reader, mdb_del(mdb, tr->recent, &name, NULL));
+    bool direct = !detour && (double)excess == waiting;
+    blocks_write(&t->reader, direct ? tr->main : tr->recent, edits, count, !direct);
 }

@@ -1,19 +1,12 @@
 /* state/tree.c: making and dropping trees, and sending each write to the journal or to the levels. */
 #include "state/internal.h"
 
-/* LMDB's own order, without a call to memcmp for each short key. */
-static int compare_keys(const MDB_val *a, const MDB_val *b)
-{
-    return slice_compare(from_mdb(*a), from_mdb(*b));
-}
-
 static void open_level(txn *t, char sign, const char *name, MDB_dbi *database)
 {
     snapshot *writes = &t->reader;
     buf full_name = {0};
     buf_printf(&full_name, "%c%s", sign, name);
-    if (succeeded(writes, mdb_dbi_open(writes->mdb, full_name.ptr, MDB_CREATE, database)))
-        succeeded(writes, mdb_set_compare(writes->mdb, *database, compare_keys));
+    succeeded(writes, mdb_dbi_open(writes->mdb, full_name.ptr, MDB_CREATE, database));
     buf_free(&full_name);
 }
 
@@ -116,9 +109,5 @@ void tree_write(txn *t, const tree *tr, const tree_edit *edits, size_t count)
 
 void tree_put(txn *t, const tree *tr, slice key, slice contents)
 {
-    tree_edit edit = {.key = key, .value = contents};
-    if (journal_takes(t, &edit, 1))
-        journal_write(t, tr, &edit, 1);
-    else
-        levels_put(t, tr, key, contents);
+    tree_write(t, tr, &(tree_edit){.key = key, .value = contents}, 1);
 }

@@ -122,14 +122,14 @@ static void a_tree_equals_its_model_as_edits_go_through_the_recent_level(void **
         txn *t = state_begin(m->state, &err);
         journal_end(t);
         /* A load, scattered batches, then a trickle. */
-        edit_some(m, t, m->model, round, round == 1 ? 1 : round < 40 ? 100 : 3000, VALUE_BYTES_EACH);
+        edit_some(m, t, m->model, round, round == 1 ? 1 : round < 20 ? 100 : 3000, VALUE_BYTES_EACH);
         mdb_stat(t->reader.mdb, m->tree->recent, &recent);
         most_recent = LARGER(most_recent, recent.ms_entries);
         assert_true(state_commit(t, &err));
         assert_true(round % 7 != 0 || state_rest(m->state, &err));
         expect_model(m);
     }
-    assert_in_range(most_recent, 1000, KEYS / 10);
+    assert_in_range(most_recent, 30, 300);
     assert_int_equal(recent.ms_entries, 0);
     modelled_free(m);
 }
@@ -177,6 +177,29 @@ static void a_tree_equals_its_model_through_the_journal_with_aborts_restarts_and
     }
     assert_in_range(generations_stored, 3, 20);
     snapshot_close(old);
+    modelled_free(m);
+}
+
+static void blocks_stay_right_and_well_filled_under_any_density_and_size_of_edits(void **unused)
+{
+    static const struct {
+        int one_in;
+        size_t value_bytes;
+    } shapes[] = {{1, 4}, {2, 30}, {40, 9}, {400, 4}, {200, 1500}, {300, 4060}, {500, 9000}, {30000, 70000}};
+    modelled *m = modelled_new();
+    for (int round = 1; round <= 50; round++) {
+        int pick = round > 40 ? 0 : roll(&m->dice, COUNT_OF(shapes));
+        txn *t = state_begin(m->state, &err);
+        journal_end(t);
+        edit_some(m, t, m->model, round, shapes[pick].one_in, shapes[pick].value_bytes);
+        expect_tree(txn_reader(t), m->tree, m->model, m->keys, &m->dice);
+        MDB_stat main;
+        mdb_stat(t->reader.mdb, m->tree->main, &main);
+        if (round == 50)
+            assert_in_range(main.ms_entries, 100, KEYS * 3 / 4 * 12 / 4000 + 5); /* 12 bytes an entry. */
+        assert_true(state_commit(t, &err));
+        expect_model(m);
+    }
     modelled_free(m);
 }
 
@@ -322,6 +345,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tree_equals_its_model_as_edits_go_through_the_recent_level),
         cmocka_unit_test(a_tree_equals_its_model_through_the_journal_with_aborts_restarts_and_old_snapshots),
+        cmocka_unit_test(blocks_stay_right_and_well_filled_under_any_density_and_size_of_edits),
         cmocka_unit_test(a_dropped_or_cleared_tree_does_not_come_back_from_the_journal),
         cmocka_unit_test(the_outbox_holds_what_was_committed_and_no_more),
         cmocka_unit_test(damage_to_the_outbox_is_found),
