@@ -157,6 +157,7 @@ static bool release_outbox(loop *l, int64_t now_ms, errinfo *err)
     l->pinned = state_is_pinned(l->pipeline->state);
     if (!l->pinned)
         outbox_release(changes, SMALLER(sinks.durable, resumable));
+    outbox_cool(changes, sinks.delivered);
     return true;
 }
 

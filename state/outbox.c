@@ -188,6 +188,28 @@ static bool write_block(outbox *o, bool ends_commit, errinfo *err)
     return true;
 }
 
+static uint64_t differing_bits(const char *a, const char *b)
+{
+    return load_short(a, sizeof(uint64_t)) ^ load_short(b, sizeof(uint64_t));
+}
+
+/* Compares whole words, and so may leave a few shared bytes in the middle. */
+static void add_difference(buf *out, slice before, slice after)
+{
+    size_t head = 0, tail = 0, shared = SMALLER(before.len, after.len);
+    for (uint64_t bits = 0; !bits && head + sizeof bits <= shared;) {
+        bits = differing_bits(before.ptr + head, after.ptr + head);
+        head += bits ? (size_t)__builtin_ctzll(bits) / 8 : sizeof bits;
+    }
+    for (uint64_t bits = 0; !bits && head + tail + sizeof bits <= shared;) {
+        bits = differing_bits(before.ptr + before.len - tail - sizeof bits, after.ptr + after.len - tail - sizeof bits);
+        tail += bits ? (size_t)__builtin_clzll(bits) / 8 : sizeof bits;
+    }
+    row_add_int(out, head);
+    row_add_int(out, tail);
+    row_add_bytes(out, (slice){before.ptr + head, before.len - head - tail});
+}
+
 bool outbox_append(outbox *o, uint32_t stream, const view_change *change, errinfo *err)
 {
     if (o->fd < 0 && !cut_back(o, err))
@@ -199,8 +221,11 @@ bool outbox_append(outbox *o, uint32_t stream, const view_change *change, errinf
         o->header = (block_header){.version = change->version, .stream = stream};
         buf_extend(&o->block, sizeof o->header);
     }
-    row_add_optional(&o->block, change->before);
     row_add_optional(&o->block, change->after);
+    if (change->before.ptr)
+        add_difference(&o->block, change->before, change->after);
+    else
+        buf_add_char(&o->block, FIELD_NULL);
     return true;
 }
 
@@ -227,6 +252,21 @@ void outbox_rollback(outbox *o)
 {
     errinfo later; /* If this fails, the next append tries again and reports it. */
     (void)!cut_back(o, &later);
+}
+
+void outbox_cool(outbox *o, uint64_t position)
+{
+    const outbox_mark *starts = BUF_ITEMS(&o->segments, outbox_mark);
+    buf path = {0};
+    for (size_t i = 1; i < BUF_COUNT(&o->segments, outbox_mark) && starts[i].position <= position; i++) {
+        int fd = starts[i].position > o->cooled ? segment_open(o, starts[i - 1].position, O_RDONLY, &path) : -1;
+        if (fd >= 0) {
+            posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+            close(fd);
+            o->cooled = starts[i].position;
+        }
+    }
+    buf_free(&path);
 }
 
 void outbox_release(outbox *o, uint64_t position)

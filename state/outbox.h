@@ -1,6 +1,7 @@
 /* state/outbox.h: the views' changes, in commit order, in segment files. The pipeline thread appends; sinks and
  * subscribers read what is committed, each through its own reader, on any thread. */
 #pragma once
+#include "base/buf.h"
 #include "base/change.h"
 #include "base/error.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     bool ends_commit;
     outbox_mark end;
     slice changes; /* For outbox_next_change; valid until the reader's next call. */
+    buf *room;     /* Where that puts `before` together. */
 } outbox_block;
 
 outbox_mark outbox_start(outbox *o); /* The oldest point still kept. */
@@ -37,11 +39,14 @@ void outbox_reader_close(outbox_reader *r);
 /* `*found` is false at the end of the last commit. */
 MUST_USE bool outbox_read(outbox_reader *r, outbox_block *block, bool *found, errinfo *err);
 
-/* Takes the next change off the block; false after the last. */
+/* Takes the next change off the block; false after the last. It is valid until the next is taken. */
 bool outbox_next_change(outbox_block *block, view_change *change);
 
 /* The rest is for the pipeline thread. Appended changes become visible with state_commit. */
 MUST_USE bool outbox_append(outbox *o, uint32_t stream, const view_change *change, errinfo *err);
+
+/* Frees the page cache of the segments that lie wholly before `position`, which are unlikely to be read again. */
+void outbox_cool(outbox *o, uint64_t position);
 
 /* Deletes the segments that lie wholly before `position`. */
 void outbox_release(outbox *o, uint64_t position);

@@ -14,7 +14,7 @@ struct outbox_reader {
     outbox_mark at;
     int fd; /* -1 until a block is read. */
     uint64_t segment;
-    buf path, block;
+    buf path, block, before;
 };
 
 static bool not_kept(errinfo *err)
@@ -86,6 +86,7 @@ void outbox_reader_close(outbox_reader *r)
         close(r->fd);
     buf_free(&r->path);
     buf_free(&r->block);
+    buf_free(&r->before);
     free(r);
 }
 
@@ -109,7 +110,8 @@ bool outbox_read(outbox_reader *r, outbox_block *block, bool *found, errinfo *er
                             .version = header.version,
                             .ends_commit = header.ends_commit,
                             .end = r->at,
-                            .changes = slice_from(bytes, sizeof header)};
+                            .changes = slice_from(bytes, sizeof header),
+                            .room = &r->before};
     *found = true;
     return true;
 }
@@ -118,8 +120,17 @@ bool outbox_next_change(outbox_block *block, view_change *change)
 {
     if (block->changes.len == 0)
         return false;
-    change->before = row_next_optional(&block->changes);
-    change->after = row_next_optional(&block->changes);
-    change->version = block->version;
+    slice after = row_next_optional(&block->changes);
+    value head = row_next(&block->changes);
+    *change = (view_change){.after = after, .version = block->version};
+    if (head.tag == VALUE_NULL)
+        return true;
+    size_t tail = (size_t)row_next(&block->changes).i;
+    block->room->len = 0;
+    buf_add(block->room, (slice){after.ptr, (size_t)head.i});
+    buf_add(block->room, row_next(&block->changes).s);
+    if (tail)
+        buf_add(block->room, slice_from(after, after.len - tail));
+    change->before = buf_slice(block->room);
     return true;
 }

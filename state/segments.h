@@ -1,7 +1,8 @@
 /* state/segments.h: the outbox's files, shared by its writer and its readers. Part of the state format.
  *
  * A segment is named after the position of its first byte, in hex, and is a row of blocks: a header, then each change
- * as a row of two fields, before and after, each NULL or a string that holds the encoded row. */
+ * as a row. Its first field is `after`: NULL, or a string that holds the encoded row. Then `before` is NULL, or three
+ * fields: how many bytes it shares with the start of `after`, how many with the end, and the bytes between. */
 #pragma once
 #include <pthread.h>
 
@@ -30,6 +31,7 @@ struct outbox {
     outbox_mark written; /* Past `end` while a commit is being prepared. */
     block_header header; /* Of the block being filled. */
     buf block;
+    uint64_t cooled;
 };
 
 /* `block` starts with its header. */

@@ -279,6 +279,39 @@ static void the_outbox_holds_what_was_committed_and_no_more(void **unused)
     scratch_remove(dir);
 }
 
+static slice random_row(dice *d, arena *a)
+{
+    size_t len = (size_t)roll(d, 50);
+    char *bytes = arena_alloc(a, len);
+    for (size_t i = 0; i < len; i++)
+        bytes[i] = roll(d, 30) ? 'a' : 'b';
+    return roll(d, 8) ? (slice){bytes, len} : NO_SLICE;
+}
+
+static void changes_come_back_as_they_were_whatever_before_and_after_share(void **unused)
+{
+    enum { CHANGES = 20000 };
+    modelled *m = modelled_new();
+    view_change *sent = ARENA_NEW(&m->arena, view_change, CHANGES), *next = sent, got;
+    txn *t = state_begin(m->state, &err);
+    for (view_change *c = sent; c < sent + CHANGES; c++) {
+        *c = (view_change){random_row(&m->dice, &m->arena), random_row(&m->dice, &m->arena), txn_version(t)};
+        assert_true(outbox_append(txn_outbox(t), 2, c, &err));
+    }
+    assert_true(state_commit(t, &err));
+    outbox_reader *r = outbox_reader_open(state_outbox(m->state), (outbox_mark){0}, &err);
+    outbox_block block;
+    for (bool found; outbox_read(r, &block, &found, &err) && found;) {
+        for (; outbox_next_change(&block, &got); next++) {
+            assert_true(slice_equal(got.before, next->before) && !got.before.ptr == !next->before.ptr);
+            assert_true(slice_equal(got.after, next->after) && !got.after.ptr == !next->after.ptr);
+        }
+    }
+    assert_int_equal(next - sent, CHANGES);
+    outbox_reader_close(r);
+    modelled_free(m);
+}
+
 static void damage_to_the_outbox_is_found(void **unused)
 {
     char *dir = scratch_dir();
@@ -348,6 +381,7 @@ int main(void)
         cmocka_unit_test(blocks_stay_right_and_well_filled_under_any_density_and_size_of_edits),
         cmocka_unit_test(a_dropped_or_cleared_tree_does_not_come_back_from_the_journal),
         cmocka_unit_test(the_outbox_holds_what_was_committed_and_no_more),
+        cmocka_unit_test(changes_come_back_as_they_were_whatever_before_and_after_share),
         cmocka_unit_test(damage_to_the_outbox_is_found),
         cmocka_unit_test(a_second_user_and_a_later_format_are_refused),
         cmocka_unit_test(a_spill_sorts_stably_in_memory_and_on_disk),
