@@ -25,8 +25,7 @@ static inline void *arena_alloc(arena *a, size_t size)
 static inline slice arena_copy(arena *a, slice s)
 {
     char *copy = arena_alloc(a, s.len);
-    if (s.len)
-        memcpy(copy, s.ptr, s.len);
+    copy_bytes(copy, s);
     return (slice){copy, s.len};
 }
 

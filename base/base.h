@@ -42,9 +42,56 @@ static inline slice slice_from(slice s, size_t start)
     return (slice){s.ptr + start, s.len - start};
 }
 
+/* Keys and fields are mostly a few bytes long, and for those the next functions beat a call to memcmp or memcpy. */
+
+/* Up to eight bytes as a little-endian number, in loads that overlap. */
+static inline uint64_t load_short(const char *at, size_t len)
+{
+    if (len >= sizeof(uint32_t)) {
+        uint32_t low, high;
+        memcpy(&low, at, sizeof low);
+        memcpy(&high, at + len - sizeof high, sizeof high);
+        return low | (uint64_t)high << 8 * (len - sizeof high);
+    }
+    const uint8_t *bytes = (const uint8_t *)at;
+    return len ? bytes[0] | (uint64_t)bytes[len / 2] << 8 * (len / 2) | (uint64_t)bytes[len - 1] << 8 * (len - 1) : 0;
+}
+
+static inline void copy_ends(char *to, slice s, size_t width)
+{
+    memcpy(to, s.ptr, width);
+    memcpy(to + s.len - width, s.ptr + s.len - width, width);
+}
+
+static inline void copy_bytes(char *to, slice s)
+{
+    if (s.len > 32)
+        memcpy(to, s.ptr, s.len);
+    else if (s.len >= 16)
+        copy_ends(to, s, 16);
+    else if (s.len >= 8)
+        copy_ends(to, s, 8);
+    else if (s.len >= 4)
+        copy_ends(to, s, 4);
+    else
+        for (size_t i = 0; i < s.len; i++)
+            to[i] = s.ptr[i];
+}
+
+/* Byte order. */
+static inline int slice_compare(slice a, slice b)
+{
+    size_t shared = SMALLER(a.len, b.len), head = SMALLER(shared, sizeof(uint64_t));
+    uint64_t left = load_short(a.ptr, head), right = load_short(b.ptr, head);
+    if (left != right)
+        return __builtin_bswap64(left) < __builtin_bswap64(right) ? -1 : 1;
+    int order = shared > head ? memcmp(a.ptr + head, b.ptr + head, shared - head) : 0;
+    return order ? order : (a.len > b.len) - (a.len < b.len);
+}
+
 static inline bool slice_starts_with(slice s, slice prefix)
 {
-    return s.len >= prefix.len && (prefix.len == 0 || memcmp(s.ptr, prefix.ptr, prefix.len) == 0);
+    return s.len >= prefix.len && slice_compare((slice){s.ptr, prefix.len}, prefix) == 0;
 }
 
 static inline bool slice_equal(slice a, slice b)
@@ -67,20 +114,4 @@ static inline void prefetch_bytes(slice s)
         prefetch(s.ptr);
         prefetch(s.ptr + SMALLER(s.len - 1, 64));
     }
-}
-
-/* Byte order. Most slices compared are short keys, for which a loop beats a call to memcmp. */
-static inline int slice_compare(slice a, slice b)
-{
-    size_t shared = SMALLER(a.len, b.len);
-    if (shared > 12) {
-        int order = memcmp(a.ptr, b.ptr, shared);
-        if (order != 0)
-            return order;
-    } else {
-        for (size_t i = 0; i < shared; i++)
-            if (a.ptr[i] != b.ptr[i])
-                return (uint8_t)a.ptr[i] - (uint8_t)b.ptr[i];
-    }
-    return (a.len > b.len) - (a.len < b.len);
 }

@@ -19,9 +19,7 @@ static inline char *buf_reserve(buf *b, size_t extra)
 
 static inline void buf_add(buf *b, slice s)
 {
-    char *end = buf_reserve(b, s.len);
-    if (s.len)
-        memcpy(end, s.ptr, s.len);
+    copy_bytes(buf_reserve(b, s.len), s);
     b->len += s.len;
 }
 

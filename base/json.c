@@ -21,23 +21,33 @@ bool json_reject(json_scanner *s, const char *problem)
     return reject(s, s->at, problem);
 }
 
+#ifdef __SSE2__
+/* A bit for each byte that does not stand for itself. The comparison is signed, so it finds those past ASCII too. */
+static inline unsigned find_special(__m128i bytes)
+{
+    __m128i special = _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '));
+    special = _mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
+    return (unsigned)_mm_movemask_epi8(_mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\'))));
+}
+#endif
+
 static inline const char *skip_plain(const char *at, const char *end)
 {
 #ifdef __SSE2__
     for (; end - at >= 16; at += 16) {
-        __m128i bytes = _mm_loadu_si128((const void *)at);
-        /* The comparison is signed, so it finds the bytes past ASCII too. */
-        __m128i special = _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '));
-        special = _mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')));
-        special = _mm_or_si128(special, _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-        unsigned found = (unsigned)_mm_movemask_epi8(special);
+        unsigned found = find_special(_mm_loadu_si128((const void *)at));
         if (found)
             return at + __builtin_ctz(found);
     }
-#endif
+    /* The zeros that fill the vector end the search. */
+    size_t left = (size_t)(end - at), low = SMALLER(left, sizeof(uint64_t));
+    return at + __builtin_ctz(find_special(
+                    _mm_set_epi64x((int64_t)load_short(at + low, left - low), (int64_t)load_short(at, low))));
+#else
     while (at < end && (int8_t)*at >= ' ' && *at != '"' && *at != '\\')
         at++;
     return at;
+#endif
 }
 
 size_t json_plain_length(slice s)

@@ -7,17 +7,17 @@ enum { KEY_NULL = 0x01, KEY_FLOAT = 0x20, KEY_BYTES = 0x30, KEY_NEGATIVE = 0x7F,
 
 static void add_big_endian(buf *key, size_t head, uwide bits, size_t size)
 {
-    char *out = buf_extend(key, 1 + size);
+    bits <<= 8 * (sizeof bits - LARGER(size, 1));
+    uint64_t halves[] = {__builtin_bswap64((uint64_t)(bits >> 64)), __builtin_bswap64((uint64_t)bits)};
+    char *out = buf_reserve(key, 1 + sizeof halves);
     out[0] = (char)head;
-    for (size_t i = size; i > 0; i--, bits >>= 8)
-        out[i] = (char)bits;
+    memcpy(out + 1, halves, sizeof halves);
+    key->len += 1 + size;
 }
 
 static void add_int(buf *key, wide i)
 {
-    size_t size = 0;
-    for (uwide rest = i < 0 ? ~(uwide)i : (uwide)i; rest; rest >>= 8)
-        size++;
+    size_t size = wide_size(i < 0 ? ~(uwide)i : (uwide)i);
     add_big_endian(key, i < 0 ? KEY_NEGATIVE - size : KEY_POSITIVE + size, (uwide)i, size);
 }
 

@@ -6,9 +6,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fields are copied to 
 void row_add_int(buf *row, wide i)
 {
     uwide zigzag = ((uwide)i << 1) ^ (uwide)(i < 0 ? -1 : 0);
-    uint64_t high = (uint64_t)(zigzag >> 64), low = (uint64_t)zigzag;
-    int bits = high ? 128 - __builtin_clzll(high) : low ? 64 - __builtin_clzll(low) : 0;
-    size_t size = (size_t)(bits + 7) / 8;
+    size_t size = wide_size(zigzag);
     char *out = buf_reserve(row, 1 + sizeof zigzag);
     out[0] = (char)(FIELD_INT + size);
     memcpy(out + 1, &zigzag, sizeof zigzag);
@@ -52,11 +50,9 @@ void row_add(buf *row, const value *v)
     }
 }
 
-value row_decode_field(slice encoded)
+value row_decode_rare_field(slice encoded)
 {
     uint8_t head = (uint8_t)encoded.ptr[0];
-    if (head >= FIELD_SHORT)
-        return value_bytes(slice_from(encoded, 1));
     if (head < FIELD_INT)
         return (value){.tag = head == FIELD_NULL ? VALUE_NULL : VALUE_UNAVAILABLE};
     if (head == FIELD_LONG)

@@ -40,7 +40,18 @@ static inline slice row_next_field(slice *rest)
     return taken;
 }
 
-value row_decode_field(slice encoded);
+value row_decode_rare_field(slice encoded);
+
+static inline value row_decode_field(slice encoded)
+{
+    size_t head = (uint8_t)encoded.ptr[0];
+    if (head >= FIELD_SHORT)
+        return value_bytes(slice_from(encoded, 1));
+    if (head - FIELD_INT > sizeof(uint64_t))
+        return row_decode_rare_field(encoded);
+    uint64_t zigzag = load_short(encoded.ptr + 1, head - FIELD_INT);
+    return value_int((int64_t)((zigzag >> 1) ^ -(zigzag & 1)));
+}
 
 /* Takes the first value off `rest`. Strings point into the row. */
 static inline value row_next(slice *rest)

@@ -5,14 +5,8 @@
 /* The eight bytes of a key from `depth` on, padded with zeros, as a number that sorts as they do. */
 static inline uint64_t slice_word(slice key, size_t depth)
 {
-    uint64_t word = 0;
-    if (depth + sizeof word <= key.len) {
-        memcpy(&word, key.ptr + depth, sizeof word);
-        return __builtin_bswap64(word);
-    }
-    for (size_t i = depth; i < key.len; i++)
-        word |= (uint64_t)(uint8_t)key.ptr[i] << (56 - 8 * (i - depth));
-    return word;
+    size_t len = key.len > depth ? SMALLER(key.len - depth, sizeof(uint64_t)) : 0;
+    return len ? __builtin_bswap64(load_short(key.ptr + depth, len)) : 0;
 }
 
 /* Each of the `count` items is `stride` bytes and starts with its key, a slice. Gives their indexes in key order,

@@ -40,9 +40,25 @@ static void write_padded(wide i, int width, buf *out)
     buf_add(out, digits_of(i, width, room));
 }
 
+/* The eight digits of a number, first to last in memory, by halving its groups three times. */
+static uint64_t eight_digits(uint64_t number)
+{
+    uint64_t fours = number / 10000 | number % 10000 << 32, high = (fours * 10486 >> 20) & 0x0000007F0000007F;
+    uint64_t twos = high | (fours - 100 * high) << 16, tens = (twos * 103 >> 10) & 0x000F000F000F000F;
+    return tens | (twos - 10 * tens) << 8;
+}
+
 void text_write_int(wide i, buf *out)
 {
-    write_padded(i, 1, out);
+    if (i <= 0 || i >= 100000000) {
+        write_padded(i, 1, out);
+        return;
+    }
+    uint64_t digits = eight_digits((uint64_t)i);
+    size_t zeros = (size_t)__builtin_ctzll(digits) / 8;
+    digits = (digits | 0x3030303030303030) >> 8 * zeros;
+    memcpy(buf_reserve(out, sizeof digits), &digits, sizeof digits);
+    out->len += sizeof digits - zeros;
 }
 
 static void write_decimal(wide unscaled, int scale, buf *out)

@@ -5,6 +5,13 @@
 typedef __int128 wide __attribute__((aligned(8)));
 typedef unsigned __int128 uwide __attribute__((aligned(8)));
 
+/* How many bytes are left without the leading zeros. */
+static inline size_t wide_size(uwide bits)
+{
+    uint64_t high = (uint64_t)(bits >> 64), low = (uint64_t)bits;
+    return (size_t)(high ? 16 - __builtin_clzll(high) / 8 : low ? 8 - __builtin_clzll(low) / 8 : 0);
+}
+
 typedef enum {
     VALUE_NULL,
     VALUE_UNAVAILABLE, /* A TOAST or LOB placeholder. Expressions and outputs never meet one. */
