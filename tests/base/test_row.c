@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/row.h"
+#include "base/text.h"
 #include "tests/base/values.h"
 
 #define FIELDS 6
@@ -66,12 +67,51 @@ static void a_field_cut_short_is_not_valid(void **unused)
     arena_free(&a);
 }
 
+static void short_slices_compare_and_copy_as_the_library_does(void **unused)
+{
+    unsigned seed = 3;
+    for (int round = 0; round < 50000; round++) {
+        slice pair[2];
+        for (size_t i = 0; i < 2; i++) {
+            size_t len = random_below(&seed, 40);
+            char *exact = must_realloc(NULL, LARGER(len, 1));
+            for (size_t at = 0; at < len; at++)
+                exact[at] = random_below(&seed, 20) ? '\0' : "a\xF0"[random_below(&seed, 2)];
+            pair[i] = (slice){exact, len};
+        }
+        int order = memcmp(pair[0].ptr, pair[1].ptr, SMALLER(pair[0].len, pair[1].len));
+        assert_int_equal(slice_starts_with(pair[0], pair[1]), order == 0 && pair[0].len >= pair[1].len);
+        order = order ? order : (int)pair[0].len - (int)pair[1].len;
+        int ours = slice_compare(pair[0], pair[1]);
+        assert_true((ours < 0) == (order < 0) && (ours > 0) == (order > 0));
+        char copy[41] = {0};
+        copy_bytes(copy, pair[0]);
+        assert_true(memcmp(copy, pair[0].ptr, pair[0].len) == 0 && copy[pair[0].len] == 0);
+        free((void *)pair[0].ptr);
+        free((void *)pair[1].ptr);
+    }
+}
+
+static void integers_are_written_as_printf_writes_them(void **unused)
+{
+    buf ours = {0}, theirs = {0};
+    for (long i = -20; i < 2000000000; i += 1 + (i > 20000 ? i / 9001 : 0), ours.len = theirs.len = 0) {
+        text_write_int(i, &ours);
+        buf_printf(&theirs, "%ld", i);
+        assert_string_equal(buf_text(&ours), buf_text(&theirs));
+    }
+    buf_free(&ours);
+    buf_free(&theirs);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_read_back),
         cmocka_unit_test(the_stored_form_is_fixed),
         cmocka_unit_test(a_field_cut_short_is_not_valid),
+        cmocka_unit_test(short_slices_compare_and_copy_as_the_library_does),
+        cmocka_unit_test(integers_are_written_as_printf_writes_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
