@@ -12,7 +12,7 @@ from pathlib import Path
 from results import NAMES, OURS, PHASES, Best, Comparison, Setting, compare, read_results
 from tables import ratio, rounded
 
-MARGIN, WORKLOAD_WIDTH, ENGINE_WIDTH, BAR_WIDTH, PANEL_WIDTH, ROW_HEIGHT, GAP = 16, 110, 130, 190, 310, 18, 9
+MARGIN, WORKLOAD_WIDTH, ENGINE_WIDTH, BAR_WIDTH, PANEL_WIDTH, ROW_HEIGHT, GAP = 16, 110, 130, 175, 305, 18, 9
 WIDTH = MARGIN + WORKLOAD_WIDTH + ENGINE_WIDTH + PANEL_WIDTH * len(PHASES)
 HEADING = "Events per second. Bars are medians, lines are ranges, and × is cdcjoin's multiple of that peer."
 # It paints its own background, since a page's theme need not be the one that the browser reports.

@@ -289,7 +289,8 @@ class Pathway(JoinProgram):
 
     @classmethod
     def prepare(cls, workload: Workload | Stream) -> Workload | Stream:
-        """Its Debezium connector needs each record inside {"payload":...}, and a column named `id` cannot be used."""
+        """Its Debezium connector needs each record inside {"payload":...} and logs an error for each tombstone, and a
+        column named `id` cannot be used."""
         if not (cls.home / "bin/pathway").exists():
             print(f"Installing {PATHWAY} from PyPI into {cls.home}", file=sys.stderr)
             subprocess.run([sys.executable, "-m", "venv", cls.home], check=True)
@@ -304,7 +305,7 @@ class Pathway(JoinProgram):
         self.spawn(self.home / "bin/python", "-I", HERE / "pathway_join.py", self.join_kind(), trial.brokers,
                    *trial.inputs, *trial.outputs, self.state, trial.tuning["interval"], trial.tuning["codec"],
                    PATHWAY_THREADS=str(trial.tuning["workers"]))
-        self.wait_until(lambda: "ready" in self.output(), "Pathway to start", POLL_SECONDS)
+        self.wait_until(lambda: "Seek the data source" in self.output(), "Pathway to start", POLL_SECONDS)
 
 
 ENGINES: dict[str, type[Engine]] = {

@@ -13,7 +13,8 @@
  *   -l      The joins are LEFT joins, and one foreign key in eleven matches nothing.
  *   -f      json       The default.
  *           envelopes  JSON in schema envelopes.
- *           pathway    JSON as Pathway needs it: in envelopes, though without the schema, and with `id` named `pk`.
+ *           pathway    JSON as Pathway needs it: in envelopes, though without the schema, with `id` named `pk`, and
+ *                      with no tombstones.
  *           avro       Confluent's Avro. Table i, from 0, has the schema ids 2i+1 and 2i+2; workloads.py holds the
  *                      schemas.
  *           csv        No Debezium: the key and the new row as CSV, and a tombstone alone for a delete.
@@ -350,7 +351,7 @@ static void emit(database *db, table *t, char op, uint32_t id, const uint32_t *b
         produce(db->producer, t->topic, key.bytes, key.len, value.bytes, value.len);
         db->records++;
     }
-    if (op == 'd') {
+    if (op == 'd' && db->format != PATHWAY) {
         produce(db->producer, t->topic, key.bytes, key.len, NULL, 0);
         db->records++;
     }

@@ -39,7 +39,6 @@ def main() -> None:
     pw.io.kafka.write(joined, {"bootstrap.servers": brokers, "linger.ms": "20", "compression.type": compression},
                       output)
     persistence = pw.persistence.Config(pw.persistence.Backend.filesystem(state), snapshot_interval_ms=60_000)
-    print("ready", flush=True)
     pw.run(monitoring_level=pw.MonitoringLevel.NONE, persistence_config=persistence)
 
 
