@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 #define SETTINGS_FILE_BYTES_MAX (256 * KIB)
 #define BLANKS " \t\r\n"
@@ -70,10 +71,10 @@ static char *read_text_file(access_rules *rules, const char *flag, const char *p
 {
     buf contents = {0};
     bool ok = file_read(path, SETTINGS_FILE_BYTES_MAX, &contents, err);
-    slice text = buf_slice(&contents), mark = SLICE("\xEF\xBB\xBF");
+    slice text = buf_slice(&contents);
     if (ok && memchr(text.ptr, 0, text.len))
         ok = fail(err, ERR_USAGE, "Save it as UTF-8.", "\"%s\" is not UTF-8 text", path);
-    char *copy = ok ? arena_text(&rules->arena, slice_from(text, slice_starts_with(text, mark) ? mark.len : 0)) : NULL;
+    char *copy = ok ? arena_text(&rules->arena, text_without_mark(text)) : NULL;
     buf_free(&contents);
     if (!ok) {
         err->kind = ERR_USAGE;

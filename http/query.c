@@ -70,8 +70,7 @@ static bool read_member(exchange *x, slice name, const json_value *v, errinfo *e
 static bool read_body(exchange *x, errinfo *err)
 {
     request *r = x->request;
-    slice body = buf_slice(&r->body), mark = SLICE("\xef\xbb\xbf");
-    json_scanner s = json_scan(slice_starts_with(body, mark) ? slice_from(body, mark.len) : body);
+    json_scanner s = json_scan(text_without_mark(buf_slice(&r->body)));
     json_value name, member;
     if (json_enter(&s, '{'))
         while (json_next_member(&s, &name) && json_read(&s, &member))
