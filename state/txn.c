@@ -40,12 +40,10 @@ static bool begin(state *s, unsigned flags, snapshot *snap, errinfo *err)
 {
     snap->state = s;
     snap->writable = !(flags & MDB_RDONLY);
-    pthread_mutex_lock(&s->generations_lock);
     if (!s->env)
         snap->failure = MDB_PANIC; /* It could not be opened again, and the job is stopping. */
     else if (succeeded(snap, snap->mdb ? mdb_txn_renew(snap->mdb) : mdb_txn_begin(s->env, NULL, flags, &snap->mdb)))
         read_head(snap);
-    pthread_mutex_unlock(&s->generations_lock);
     return snapshot_check(snap, err);
 }
 
@@ -56,7 +54,10 @@ snapshot *snapshot_open(state *s, errinfo *err)
     s->reader_count++;
     snap->mdb = s->spare_count ? s->spare_readers[--s->spare_count] : NULL;
     pthread_mutex_unlock(&s->readers_lock);
-    if (begin(s, MDB_RDONLY, snap, err))
+    pthread_mutex_lock(&s->generations_lock);
+    bool ok = begin(s, MDB_RDONLY, snap, err);
+    pthread_mutex_unlock(&s->generations_lock);
+    if (ok)
         return snap;
     snapshot_close(snap);
     return NULL;
