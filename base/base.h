@@ -8,6 +8,7 @@
 #define MUST_USE __attribute__((warn_unused_result))
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define END_OF(items, count) ((count) ? (items) + (count) : (items)) /* C forbids even NULL + 0. */
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define KIB ((size_t)1 << 10)
@@ -39,7 +40,7 @@ static inline slice slice_of(const char *text)
 
 static inline slice slice_from(slice s, size_t start)
 {
-    return (slice){s.ptr + start, s.len - start};
+    return (slice){END_OF(s.ptr, start), s.len - start};
 }
 
 /* Keys and fields are mostly a few bytes long, and for those the next functions beat a call to memcmp or memcpy. */

@@ -398,7 +398,7 @@ reader *csv_reader_new(const format *f, slot *root, errinfo *err)
     csv_dialect d;
     if (!csv_take_dialect(f, &d, err))
         return NULL;
-    for (slot *s = root->inner->slots; s < root->inner->slots + root->inner->count; s++) {
+    for (slot *s = root->inner->slots; s != END_OF(root->inner->slots, root->inner->count); s++) {
         if (s->column && !csv_check_column(f, s->column, err))
             return NULL;
         s->wire = s->column && s->column->type.kind == TYPE_ARRAY ? &array_of_text : &text;

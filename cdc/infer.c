@@ -119,7 +119,7 @@ static void add_row(inference *n, const selection *row, int64_t written_ms, bool
 {
     n->row_count++;
     size_t next = 0;
-    for (const slot *s = row->slots; s < row->slots + row->count; s++) {
+    for (const slot *s = row->slots; s != END_OF(row->slots, row->count); s++) {
         if (s->value.kind == DATUM_ABSENT || strcmp(s->name, "__deleted") == 0)
             continue;
         size_t found = name_index(slice_of(s->name), n->names, n->name_count, next);

@@ -81,7 +81,7 @@ static void pair_up(selection *s, const slice *names, size_t count, slot **out)
     for (size_t i = 0, next = 0; i < count; i++)
         if ((out[i] = find_exact(s, names[i], &next)))
             out[i]->matched = true;
-    for (slot *wanted = s->slots; wanted < s->slots + s->count; wanted++) {
+    for (slot *wanted = s->slots; wanted != END_OF(s->slots, s->count); wanted++) {
         slice name = slice_of(wanted->name);
         for (size_t i = 0; i < count && !wanted->matched; i++) {
             if (!out[i] && equal_in_any_case(name, names[i])) {
@@ -96,7 +96,7 @@ void selection_match(selection *s, const slice *names, size_t count, slot **out)
 {
     pair_up(s, names, count, out);
     s->member_count = count;
-    for (slot *wanted = s->slots; wanted < s->slots + s->count; wanted++) {
+    for (slot *wanted = s->slots; wanted != END_OF(s->slots, s->count); wanted++) {
         if (wanted->matched)
             continue;
         wanted->value = ABSENT_DATUM;

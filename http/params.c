@@ -391,7 +391,7 @@ read_params *params_read(request *r, param_groups takes, errinfo *err)
         p.out->selected = r->view->all;
     if (takes & TAKES_PAGING)
         p.out->format = accepted_format(request_header(r, "Accept"), &r->arena);
-    for (const parameter *given = r->parameters; given != r->parameters + r->parameter_count; given++) {
+    for (const parameter *given = r->parameters; given != END_OF(r->parameters, r->parameter_count); given++) {
         const setting *s = settings, *end = settings + COUNT_OF(settings);
         while (s < end && !slice_equal(given->name, slice_of(s->name)))
             s++;

@@ -45,7 +45,7 @@ static bool read_progress(site *s, arena *a, progress *out, errinfo *err)
 static const input *find_input(const progress *now, const wait_offset *wanted)
 {
     const input *slowest = NULL;
-    for (const input *in = now->inputs; in != now->inputs + now->input_count; in++) {
+    for (const input *in = now->inputs; in != END_OF(now->inputs, now->input_count); in++) {
         bool named = slice_equal(wanted->input, slice_of(in->topic)) || slice_equal(wanted->input, slice_of(in->table));
         if (named && in->partition == wanted->partition && (!slowest || in->next_offset < slowest->next_offset))
             slowest = in;

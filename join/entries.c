@@ -157,7 +157,7 @@ void plan_entries(view_plan *v, arena *a)
         if (!leads_to_rows(l))
             continue;
         ARENA_PUSH(a, entries, v->entry_count) = primary_entry(v, leaf, a);
-        for (const leaf_index *i = l->indexes; i != l->indexes + l->index_count; i++)
+        for (const leaf_index *i = l->indexes; i != END_OF(l->indexes, l->index_count); i++)
             ARENA_PUSH(a, entries, v->entry_count) = index_entry(v, leaf, i, a);
     }
     v->entries = entries;

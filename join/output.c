@@ -68,7 +68,7 @@ static void write_format(const table *sink, arena *a, buf *out)
     const char *of_key = plan_option(sink, "key.format"), **settings = NULL;
     buf_printf(out, " as %s keyed as %s", of_value ? of_value : "", of_key ? of_key : "");
     size_t count = 0;
-    for (const option *o = sink->options->items; o != sink->options->items + sink->options->count; o++)
+    for (const option *o = sink->options->items; o != END_OF(sink->options->items, sink->options->count); o++)
         if (is_format_option(o->name))
             ARENA_PUSH(a, settings, count) = arena_printf(a, " %s=%s", o->name, o->value);
     if (count)

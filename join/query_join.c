@@ -135,7 +135,7 @@ static bool plan_in_order(level *l, read_query q, read_plan *out)
     const select_plan *s = l->run->select;
     if (l->leaf > 0 || s->grouped || s->limit == SIZE_MAX || s->order_count == 0)
         return false;
-    for (const select_order *by = s->order; by != s->order + s->order_count; by++) {
+    for (const select_order *by = s->order; by != END_OF(s->order, s->order_count); by++) {
         if (!is_own_column(l, by->expr) || by->nulls_first == by->descending || by->expr->type.kind == TYPE_STRING ||
             by->expr->type.kind == TYPE_BYTES)
             return false;
@@ -207,7 +207,8 @@ static bool make_join_key(level *l, bool own_side)
 {
     buf *key = &l->run->key;
     key->len = 0;
-    for (const equality *e = l->source->equalities; e != l->source->equalities + l->source->equality_count; e++) {
+    for (const equality *e = l->source->equalities; e != END_OF(l->source->equalities, l->source->equality_count);
+         e++) {
         value v;
         if (!query_eval(l->run, own_side ? e->right : e->left, &v))
             return false;

@@ -56,7 +56,8 @@ static bool make_rank(query_run *run)
 {
     buf *key = &run->key;
     key->len = 0;
-    for (const select_order *by = run->select->order; by != run->select->order + run->select->order_count; by++) {
+    for (const select_order *by = run->select->order; by != END_OF(run->select->order, run->select->order_count);
+         by++) {
         value v;
         if (!query_eval(run, by->expr, &v))
             return false;

@@ -107,7 +107,7 @@ static size_t choice_count(const filter *f)
 static const filter *fixing_filter(const read_query *q, const bool *part)
 {
     const filter *best = NULL;
-    for (const filter *f = q->filters; f != q->filters + q->filter_count; f++) {
+    for (const filter *f = q->filters; f != END_OF(q->filters, q->filter_count); f++) {
         bool fixes = part[f->column] && is_fixing(f);
         if (fixes && (!best || choice_count(f) < choice_count(best)))
             best = f;
@@ -122,7 +122,7 @@ static bool is_bound(const filter *f)
 
 static bool is_constant(const read_query *q, size_t column)
 {
-    for (const filter *f = q->filters; f != q->filters + q->filter_count; f++)
+    for (const filter *f = q->filters; f != END_OF(q->filters, q->filter_count); f++)
         if (f->column == column && is_fixing(f) && choice_count(f) == 1)
             return true;
     return false;
@@ -142,7 +142,7 @@ static bool fit_order(const read_query *q, fit *f)
 {
     size_t part = 0, part_count = f->entry ? f->entry->part_count : 0;
     bool first = true;
-    for (const sort_column *by = q->order; by != q->order + q->order_count; by++) {
+    for (const sort_column *by = q->order; by != END_OF(q->order, q->order_count); by++) {
         if (is_constant(q, by->column))
             continue;
         if (part == part_count)
@@ -199,7 +199,7 @@ static void step_back(buf *key)
 static key_range part_bounds(const read_query *q, const bool *part, buf *key, arena *a)
 {
     key_range bounds = {SLICE("\x01\xff"), SLICE("")}; /* Past NULL; unbounded above. */
-    for (const filter *f = q->filters; f != q->filters + q->filter_count; f++) {
+    for (const filter *f = q->filters; f != END_OF(q->filters, q->filter_count); f++) {
         if (!is_bound(f) || !part[f->column])
             continue;
         key->len = 0;

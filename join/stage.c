@@ -460,7 +460,7 @@ static bool run(stage *s)
     w->testing -= s->testing;
 
     const group *groups = BUF_ITEMS(&s->groups, group);
-    for (const group *g = groups; g < groups + BUF_COUNT(&s->groups, group); g++) {
+    for (const group *g = groups; g != END_OF(groups, BUF_COUNT(&s->groups, group)); g++) {
         if (s->changes_only && !s->testing && g->matches > w->widest && !note_widest(s, g))
             return false;
         for (size_t i = 0; s->alone != ALONE_NEVER && i < g->count; i++)

@@ -142,7 +142,7 @@ void toast_track_held(const fold *f, const tree_edit *edits, size_t count)
     const table_plan *t = f->table;
     size_t joined = 0, left = 0;
     buf names = {0};
-    for (const tree_edit *e = edits; e < edits + count; e++) {
+    for (const tree_edit *e = edits; e != END_OF(edits, count); e++) {
         bool held = is_held(t, e->value);
         if (held == is_held(t, e->old))
             continue;

@@ -25,7 +25,7 @@ static void print_help(const char *usage, const char *about, const flag *flags, 
     for (size_t i = 0; i < count; i++)
         width = LARGER(width, strlen(flags[i].name) + (flags[i].argument ? strlen(flags[i].argument) : 0));
     printf("Usage: cdcjoin %s\n\n%s\n\nFlags:\n", usage, about);
-    for (const flag *f = flags; f < flags + count; f++) {
+    for (const flag *f = flags; f != END_OF(flags, count); f++) {
         if (f->letter)
             printf("  -%c, ", f->letter);
         else

@@ -150,7 +150,8 @@ static void join_from(proposal *p, draft *root)
     p->order_count = 1;
     for (size_t next = 0; next < p->order_count; next++) {
         const draft *from = p->order[next];
-        for (const inferred_column *c = from->found.columns; c < from->found.columns + from->found.column_count; c++) {
+        for (const inferred_column *c = from->found.columns; c != END_OF(from->found.columns, from->found.column_count);
+             c++) {
             for (draft *target = p->tables; target < p->tables + p->table_count; target++) {
                 if (!target->joined && refers_to(p, c, target)) {
                     target->joined = true;
@@ -210,7 +211,7 @@ static void write_table_end(proposal *p, const inferred_table *t, const char *to
     buf_printf(p->out, ") WITH (\n  'topic' = %s", quoted(p, '\'', topic));
     for (size_t i = 0; i < t->option_count; i++)
         write_option(p, t->options[i].name, t->options[i].value);
-    for (const option *o = p->connection->items; o < p->connection->items + p->connection->count; o++) {
+    for (const option *o = p->connection->items; o != END_OF(p->connection->items, p->connection->count); o++) {
         const char *variable = variable_for(p, o);
         write_option(p, o->name, variable ? arena_printf(&p->arena, "${%s}", variable) : o->value);
     }
@@ -247,7 +248,7 @@ static selected_column *select_columns(proposal *p, size_t *count)
     for (size_t i = 0; i < p->order_count; i++) {
         const draft *t = p->order[i];
         const char *stem = i > 0 ? stem_of(p, t->reference) : NULL;
-        for (const inferred_column *c = t->found.columns; c < t->found.columns + t->found.column_count; c++) {
+        for (const inferred_column *c = t->found.columns; c != END_OF(t->found.columns, t->found.column_count); c++) {
             if (i > 0 && c == column_called(t, t->found.key[0]))
                 continue;
             const char *name = c->name;
@@ -287,7 +288,7 @@ static void write_join(proposal *p)
     buf_add_char(p->out, '\n');
     write_comment(p, "The join is a guess from the columns' names. LEFT JOIN would keep the rows that have no match.");
     buf_printf(p->out, "INSERT INTO %s\nSELECT", sql_name(p, name));
-    for (const selected_column *c = columns; c < columns + count; c++) {
+    for (const selected_column *c = columns; c != END_OF(columns, count); c++) {
         buf_printf(p->out, "%s\n  %s.%s", c == columns ? "" : ",", sql_name(p, c->from->name),
                    sql_name(p, c->column->name));
         if (c->name != c->column->name)
@@ -325,7 +326,7 @@ void init_write_job(const sampled_topic *topics, size_t count, const options *co
     choose_join(&p);
 
     write_comment(&p, "Written by `cdcjoin init` from a sample of each topic. A comment marks each guess.");
-    for (const option *o = connection->items; o < connection->items + connection->count; o++)
+    for (const option *o = connection->items; o != END_OF(connection->items, connection->count); o++)
         if (variable_for(&p, o))
             write_comment(&p, arena_printf(&p.arena, "Set the environment variable %s.", variable_for(&p, o)));
     for (size_t i = 0; i < count; i++)

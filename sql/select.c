@@ -281,7 +281,7 @@ static size_t position_among(const expr *const *list, size_t count, const expr *
 static bool bind_order(selector *s, const query *q)
 {
     select_plan *p = s->plan;
-    for (const order_item *by = q->order_by; by != q->order_by + q->order_count; by++) {
+    for (const order_item *by = q->order_by; by != END_OF(q->order_by, q->order_count); by++) {
         const expr *e = bind_key(s, s->output, &s->input, by->term);
         if (!e)
             return false;

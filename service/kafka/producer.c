@@ -224,7 +224,7 @@ static void add_waiting(kafka_producer *p, kafka_target *to, int32_t partition, 
 static bool send_with_headers(kafka_producer *p, kafka_target *to, int32_t partition, const message *m, errinfo *err)
 {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(m->header_count);
-    for (const header *h = m->headers; h < m->headers + m->header_count; h++)
+    for (const header *h = m->headers; h != END_OF(m->headers, m->header_count); h++)
         rd_kafka_header_add(headers, h->name.ptr, (ssize_t)h->name.len, h->value.ptr, (ssize_t)h->value.len);
     rd_kafka_resp_err_t code;
     do

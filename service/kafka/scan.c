@@ -192,7 +192,7 @@ static bool find_group_offsets(kafka_client *c, kafka_topic_size topic, int64_t 
 
 static bool place_given_offsets(const scan_bound *bound, kafka_topic_size topic, int64_t *offsets, errinfo *err)
 {
-    for (const given_offset *given = bound->offsets; given < bound->offsets + bound->offset_count; given++) {
+    for (const given_offset *given = bound->offsets; given != END_OF(bound->offsets, bound->offset_count); given++) {
         if (given->partition >= topic.partition_count)
             return fail(err, ERR_FATAL, "Correct the specific offsets.", "topic \"%s\" has no partition %" PRId32,
                         topic.name, given->partition);

@@ -209,7 +209,7 @@ static bool start_fetching(kafka_source *k, errinfo *err)
         CHECK(topic->handle);
         if (!kafka_count_partitions(k->reader, topic->name, &count, err))
             return false;
-        for (kafka_partition *p = topic->partitions; p < topic->partitions + topic->partition_count; p++)
+        for (kafka_partition *p = topic->partitions; p != END_OF(topic->partitions, topic->partition_count); p++)
             rd_kafka_topic_partition_list_add(k->fetched, topic->name, p->id)->opaque = p;
     }
     /* Those with something to read go first, or it would wait behind an empty fetch's long poll. */

@@ -2,8 +2,7 @@
 # What it learns stays in build/fuzz/corpus for the next run, and an input that fails goes to build/fuzz/found.
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(notdir $(wildcard tests/fuzz/corpus/*))
-# clang's pointer check refuses NULL + 0, which is how every empty array here ends.
-FUZZ_FLAGS := -fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow
+FUZZ_FLAGS := -fsanitize=fuzzer-no-link
 .PHONY: fuzz
 
 test_helpers += $(if $(filter tests/fuzz,$(1)),$(OUT)/tests/join/rig.o)
