@@ -2,10 +2,13 @@
 #include "join/attach.h"
 
 #include "base/log.h"
+#include "join/edit_notes.h"
 #include "join/index.h"
 #include "join/toast.h"
 
 #define REWRITE_BYTES (8 * MIB)
+#define TABLE_TREES 4
+#define CHECKED_VIEW_TREES 2
 
 typedef struct {
     const job_edit *edit;
@@ -36,7 +39,7 @@ static void forget_rows(attacher *x, const table_plan *t)
 
 static void empty_table(attacher *x, const table_plan *t)
 {
-    const tree *trees[] = {t->rows, t->graves, t->handover, t->held};
+    const tree *trees[TABLE_TREES] = {t->rows, t->graves, t->handover, t->held};
     for (size_t i = 0; i < COUNT_OF(trees); i++)
         txn_clear_tree(x->txn, trees[i]);
     forget_rows(x, t);
@@ -156,6 +159,18 @@ static void open_view(view_plan *v, txn *writes, arena *a)
         v->owners = open_named(writes, a, "owners", v->view->schema.name);
         v->rivals = open_named(writes, a, "rivals", v->view->schema.name);
     }
+}
+
+bool plan_check_trees(const plan *p, errinfo *err)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < p->job->table_count; i++)
+        count += p->tables[i].table->stored ? TABLE_TREES + p->tables[i].index_count : 0;
+    for (size_t i = 0; i < p->job->view_count; i++)
+        count += p->views[i].checked ? CHECKED_VIEW_TREES : 0;
+    return count <= TREES_MAX ||
+           fail(err, ERR_USAGE, "Split the job, or remove indexes.",
+                "the job has too many tables and indexes: they need %zu trees, and a state holds %d", count, TREES_MAX);
 }
 
 bool plan_open_trees(plan *p, state *s, errinfo *err)

@@ -2,6 +2,9 @@
 #pragma once
 #include "join/edit.h"
 
+/* Fails with an ERR_USAGE if the plan needs more trees than a state holds. */
+MUST_USE bool plan_check_trees(const plan *p, errinfo *err);
+
 /* Carries the edit out in one commit: opens the plan's trees, empties or rewrites tables, builds the indexes that are
  * new, makes views pending, and drops what nothing uses. */
 MUST_USE bool plan_attach(const job_edit *edit, state *s, errinfo *err);

@@ -4,7 +4,7 @@
 #include "base/key.h"
 #include "base/text.h"
 #include "join/claims.h"
-#include "join/edit.h"
+#include "join/edit_notes.h"
 #include "join/scan.h"
 #include "join/walk.h"
 

@@ -6,21 +6,15 @@
  *   table NAME     input and key, or ""   a row of column definitions       which columns views read
  *                  if it is not stored                                      or, if not stored, its input
  *   view NAME      query                  destination and shape             sink stream, if it is a stream's
- *   letters NAME   dead-letter topic
- *
- * The fact "published DESTINATION" is the shape that was last settled there, and outlives the view. The counter
- * "settled" is 1 once any view has been. The fact "refilling TABLE" lasts from emptying a table to the next settling.
- * The note "drained" is an outbox position. */
+ *   letters NAME   dead-letter topic */
 #include "join/edit.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "join/edit_notes.h"
 #include "join/layout.h"
 #include "join/output.h"
-
-#define DRAINED_NOTE "drained"
-#define SETTLED_COUNTER "settled"
 
 typedef struct {
     slice title, first, second, third;
@@ -168,7 +162,7 @@ static void compare_tables(editor *x)
 {
     const plan *p = x->edit->plan;
     /* Until a view was settled, the rows may be those that a refused start read from a topic with no history. */
-    bool unproven = x->request.repair && !snapshot_counter(x->snap, SETTLED_COUNTER);
+    bool unproven = x->request.repair && !edit_ever_settled(x->snap);
     for (const table_plan *t = p->tables; t < p->tables + p->job->table_count; t++) {
         if (!t->table->is_source)
             continue;
@@ -177,74 +171,6 @@ static void compare_tables(editor *x)
         e->needs_history |= unproven && t->table->stored;
         compare_dead_letters(x, t->table);
     }
-}
-
-/* Absent if nothing was. */
-static slice published_shape(const view_plan *v, snapshot *snap)
-{
-    arena a = {0};
-    slice shape = v->destination ? snapshot_fact(snap, plan_fact_name(&a, "published", v->destination)) : NO_SLICE;
-    arena_free(&a);
-    return shape;
-}
-
-void edit_note_published(const view_plan *v, txn *t)
-{
-    arena a = {0};
-    if (v->destination && !v->view->stream)
-        txn_set_fact(t, plan_fact_name(&a, "published", v->destination), slice_of(v->shape));
-    arena_free(&a);
-}
-
-static void set_refilling(const table_plan *t, txn *writes, bool refilling)
-{
-    arena a = {0};
-    txn_set_fact(writes, plan_fact_name(&a, "refilling", t->table->schema.name), refilling ? SLICE("r") : NO_SLICE);
-    arena_free(&a);
-}
-
-void edit_note_refills(const job_edit *e, txn *t)
-{
-    for (size_t i = 0; i < e->plan->job->table_count; i++)
-        if (e->tables[i].needs_history || e->allow_partial)
-            set_refilling(&e->plan->tables[i], t, !e->allow_partial);
-}
-
-bool edit_check_refilled(const plan *p, snapshot *snap, errinfo *err)
-{
-    arena a = {0};
-    bool ok = true;
-    for (const table_plan *t = p->tables; ok && t < p->tables + p->job->table_count; t++) {
-        const char *name = t->table->schema.name;
-        int64_t held = snapshot_counter(snap, t->held_counter);
-        if (held > 0 && snapshot_fact(snap, plan_fact_name(&a, "refilling", name)).ptr)
-            ok = fail(err, ERR_FATAL,
-                      "Have Debezium snapshot the table again, and then repeat this command. Or run `cdcjoin repair "
-                      "--allow-partial`, which deletes those rows from the output.",
-                      "table %s was read from its start, and %" PRId64
-                      " row(s) have only a TOAST placeholder for a column that a view needs",
-                      name, held);
-    }
-    arena_free(&a);
-    return ok;
-}
-
-void edit_note_settled(const plan *p, txn *t)
-{
-    for (size_t i = 0; i < p->job->table_count; i++)
-        set_refilling(&p->tables[i], t, false);
-    for (size_t i = 0; i < p->job->view_count; i++)
-        txn_set_fact(t, p->views[i].pending_counter, NO_SLICE);
-    txn_set_counter(t, SETTLED_COUNTER, 1);
-    txn_set_loaded(t, true);
-}
-
-view_step edit_settling_step(const view_plan *v, snapshot *snap)
-{
-    slice shape = published_shape(v, snap);
-    if (!v->recallable || !shape.ptr)
-        return VIEW_WHOLE;
-    return slice_equal(shape, slice_of(v->shape)) ? VIEW_DIFFERENCE : VIEW_RESHAPED;
 }
 
 /* Expressions name a column by its number, so the columns behind those numbers are part of a query's definition. */
@@ -364,7 +290,7 @@ static bool compare_view(editor *x, const view_plan *v, view_step *out)
         return true;
     }
     *out = edit_settling_step(v, x->snap);
-    if (v->recallable || v->view->stream || !published_shape(v, x->snap).ptr)
+    if (v->recallable || v->view->stream || !edit_published_shape(v, x->snap).ptr)
         return true;
     bool wrote_there = begun && slice_starts_with(old.second, slice_of(v->destination));
     return (v->shares_destination && !wrote_there) || refuse_rewrite(x, v);
@@ -396,30 +322,18 @@ static void find_removed(editor *x)
     }
 }
 
-bool edit_note_drained(state *s, errinfo *err)
-{
-    buf row = {0};
-    row_add_int(&row, outbox_end(state_outbox(s)).position);
-    bool ok = state_note_write(s, DRAINED_NOTE, buf_slice(&row), err);
-    buf_free(&row);
-    return ok;
-}
-
 static bool check_drained(editor *x, state *s)
 {
     job_edit *e = x->edit;
-    buf note = {0}, end = {0};
-    row_add_int(&end, snapshot_head(x->snap)->outbox.position);
-    bool ok = state_note_read(s, DRAINED_NOTE, &note, x->err);
-    e->drained = e->first || slice_equal(buf_slice(&note), buf_slice(&end));
+    if (!edit_read_drained(s, x->snap, &e->drained, x->err))
+        return false;
+    e->drained |= e->first;
     e->needs_drain = x->undrained && !e->repair;
-    buf_free(&note);
-    buf_free(&end);
-    return ok && (!e->needs_drain || e->drained || x->request.foresee ||
-                  fail(x->err, ERR_FATAL,
-                       "Run the job as it was until it is ready, stop it with SIGTERM, and then start the edited one.",
-                       "the job did not stop with everything delivered, and this edit would drop what is left of %s",
-                       x->undrained));
+    return !e->needs_drain || e->drained || x->request.foresee ||
+           fail(x->err, ERR_FATAL,
+                "Run the job as it was until it is ready, stop it with SIGTERM, and then start the edited one.",
+                "the job did not stop with everything delivered, and this edit would drop what is left of %s",
+                x->undrained);
 }
 
 bool edit_work_out(plan *p, state *s, edit_request request, job_edit *out, errinfo *err)

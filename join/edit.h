@@ -55,16 +55,3 @@ MUST_USE bool edit_work_out(plan *p, state *s, edit_request request, job_edit *o
 
 /* A line for each table and view that is not simply kept. */
 void edit_describe(const job_edit *e, buf *out);
-
-/* Remembers that the sinks have taken the outbox as far as it goes now. */
-MUST_USE bool edit_note_drained(state *s, errinfo *err);
-
-/* Remembers which tables are being filled again, for edit_check_refilled. */
-void edit_note_refills(const job_edit *e, txn *t);
-
-/* For settling pending views. The check fails if a table came back with rows that are held back for a TOAST
- * placeholder: compaction has removed their values, and settling would publish them as deletes. */
-MUST_USE bool edit_check_refilled(const plan *p, snapshot *snap, errinfo *err);
-view_step edit_settling_step(const view_plan *v, snapshot *snap);
-void edit_note_published(const view_plan *v, txn *t);
-void edit_note_settled(const plan *p, txn *t);

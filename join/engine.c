@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "join/attach.h"
+#include "join/edit_notes.h"
 #include "join/index.h"
 #include "join/toast.h"
 

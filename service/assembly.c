@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "join/attach.h"
 #include "service/registry.h"
 
 typedef enum { USE_KAFKA, USE_UPSERT_KAFKA, USE_FILESYSTEM, USE_PRINT, USE_BLACKHOLE } connector;
@@ -145,7 +146,7 @@ bool assembly_load(const source_file *files, size_t count, const char *name, con
     *out = (assembly){.job = job_load(files, count, keys, err)};
     const job *j = out->job;
     out->run = (run_context){.job_name = name, .job = j};
-    if (!j || !(out->plan = plan_new(j, err)))
+    if (!j || !(out->plan = plan_new(j, err)) || !plan_check_trees(out->plan, err))
         return false;
     for (size_t i = 0; i < j->table_count; i++)
         if (j->tables[i]->is_source && !add_reader(out, i, err))
@@ -177,7 +178,7 @@ void assembly_free(assembly *a)
 /* NULL if the view has no sink, or a blackhole. */
 static sink *sink_of(const assembly *a, const view_plan *v, size_t *number)
 {
-    for (const view_writer *w = a->writers; w != a->writers + a->writer_count; w++)
+    for (const view_writer *w = a->writers; w != END_OF(a->writers, a->writer_count); w++)
         for (*number = 0; *number < w->view_count; ++*number)
             if (w->views[*number] == v)
                 return w->sink;

@@ -55,21 +55,16 @@ static bool read_number(const char *text, const char *what, int64_t max, int64_t
 }
 
 /* A slip of the hand would otherwise be recorded, and do nothing. */
-static bool check_unread(state *s, record_address wanted, errinfo *err)
+static bool check_unread(state *s, record_address wanted, arena *a, errinfo *err)
 {
-    snapshot *snap = snapshot_open(s, err);
-    if (!snap)
-        return false;
-    arena a = {0};
     input *inputs;
     size_t count;
-    snapshot_inputs(snap, &a, &inputs, &count);
-    snapshot_close(snap);
+    if (!state_inputs(s, a, &inputs, &count, err))
+        return false;
     int64_t reached = INT64_MAX;
     for (size_t i = 0; i < count; i++)
         if (inputs[i].partition == wanted.partition && strcmp(inputs[i].topic, wanted.topic) == 0)
             reached = SMALLER(reached, inputs[i].next_offset);
-    arena_free(&a);
     const char *remedy = "Copy the command from the error that stopped the job.";
     if (reached == INT64_MAX) /* A file whose first record is bad has never been committed. */
         return (wanted.partition == 0 && access(wanted.topic, F_OK) == 0) ||
@@ -100,7 +95,9 @@ int command_skip(int argc, char **argv)
         return command_failed(&err);
     record_address skipped = {rest[0], (int32_t)partition, offset};
     state *s = state_open(dir, STATE_EXISTING, &err);
-    bool ok = s && check_unread(s, skipped, &err) && skips_add(s, skipped, &err);
+    arena a = {0};
+    bool ok = s && check_unread(s, skipped, &a, &err) && skips_add(s, skipped, &err);
+    arena_free(&a);
     state_close(s);
     if (ok)
         printf("the job will pass over that record; its row may stay wrong until it changes again\n");

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "http/server.h"
 #include "join/claims.h"
+#include "join/edit_notes.h"
 #include "service/feed.h"
 #include "service/pipeline_internal.h"
 #include "service/progress.h"

@@ -8,15 +8,10 @@
 /* Files keep no log of what was removed from among them, but the state knows those that it has read. */
 static bool check_files(const table *t, state *s, errinfo *err)
 {
-    snapshot *snap = snapshot_open(s, err);
-    if (!snap)
-        return false;
     arena a = {0};
     input *read;
-    size_t count;
-    snapshot_inputs(snap, &a, &read, &count);
-    snapshot_close(snap);
-    bool ok = true;
+    size_t count = 0;
+    bool ok = state_inputs(s, &a, &read, &count, err);
     for (size_t i = 0; ok && i < count; i++)
         if (strcmp(read[i].table, t->schema.name) == 0 && read[i].next_offset > 0 && access(read[i].topic, F_OK) != 0)
             ok = fail(err, ERR_INPUT, "", "the file \"%s\", which it has read, is gone", read[i].topic);
@@ -48,7 +43,7 @@ bool preflight(assembly *a, state *s, edit_request request, job_edit *out, errin
 {
     if (!edit_work_out(a->plan, s, request, out, err))
         return false;
-    for (const table_reader *r = a->readers; r != a->readers + a->reader_count; r++)
+    for (const table_reader *r = a->readers; r != END_OF(a->readers, a->reader_count); r++)
         if (out->tables[r->number].needs_history &&
             !check_history(r, &out->tables[r->number], s, request.allow_partial, err))
             return false;

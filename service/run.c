@@ -1,99 +1,16 @@
-/* service/run.c: `cdcjoin run` and `cdcjoin repair`: opens a job's parts in order, and turns signals into a clean stop.
- */
-#include <pthread.h>
-#include <signal.h>
+/* service/run.c: `cdcjoin run` and `cdcjoin repair`: opens a job's parts in order, and closes them. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "service/command.h"
 #include "service/found_keys.h"
 #include "service/job_files.h"
-#include "service/pipeline.h"
 #include "service/preflight.h"
+#include "service/signals.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:8080"
-#define REPEAT_MS 200
-#define STOP_SECONDS_MAX 25 /* Within the 30 that Kubernetes allows. Ending at any point is safe. */
-
-typedef struct {
-    pthread_t thread;
-    sigset_t signals;
-    pthread_mutex_t lock;
-    pipeline *running; /* NULL while there is nothing to finish. */
-    bool dismissed;
-    int status; /* To exit with, if the process must end abruptly. */
-} signal_watch;
-
-static bool is_dismissed(signal_watch *w)
-{
-    pthread_mutex_lock(&w->lock);
-    bool dismissed = w->dismissed;
-    pthread_mutex_unlock(&w->lock);
-    return dismissed;
-}
-
-static void *watch_signals(void *self)
-{
-    signal_watch *w = self;
-    int number;
-    sigwait(&w->signals, &number);
-    pthread_mutex_lock(&w->lock);
-    bool dismissed = w->dismissed;
-    if (!dismissed && !w->running)
-        _exit(w->status);
-    if (!dismissed) {
-        log_info("stopping");
-        pipeline_stop(w->running);
-    }
-    pthread_mutex_unlock(&w->lock);
-    if (dismissed)
-        return NULL;
-
-    /* `timeout` and some supervisors send one request twice: to the process, and to its group. */
-    int64_t asked_ms = clock_steady_ms();
-    while (sigtimedwait(&w->signals, NULL, &(struct timespec){.tv_sec = STOP_SECONDS_MAX}) > 0 &&
-           clock_steady_ms() - asked_ms < REPEAT_MS && !is_dismissed(w))
-        continue;
-    pthread_mutex_lock(&w->lock);
-    if (!w->dismissed) {
-        log_warn("stopping at once; the next start goes on from the last commit");
-        _exit(w->status);
-    }
-    pthread_mutex_unlock(&w->lock);
-    return NULL;
-}
-
-static void watch_start(signal_watch *w)
-{
-    sigemptyset(&w->signals);
-    sigaddset(&w->signals, SIGINT);
-    sigaddset(&w->signals, SIGTERM);
-    pthread_mutex_init(&w->lock, NULL);
-    thread_start(&w->thread, "signals", watch_signals, w);
-}
-
-static void watch_set(signal_watch *w, pipeline *running, int status)
-{
-    pthread_mutex_lock(&w->lock);
-    w->running = running;
-    w->status = status;
-    pthread_mutex_unlock(&w->lock);
-}
-
-static void watch_end(signal_watch *w)
-{
-    pthread_mutex_lock(&w->lock);
-    w->dismissed = true;
-    pthread_mutex_unlock(&w->lock);
-    pthread_kill(w->thread, SIGINT);
-    pthread_join(w->thread, NULL);
-    pthread_mutex_destroy(&w->lock);
-}
 
 static state *open_state(const run_settings *settings, const char *lasting_dir, const job *j, errinfo *err)
 {
@@ -140,7 +57,7 @@ static bool list_rereads(runner *r, const assembly *a, errinfo *err)
     r->emptied = ARENA_NEW(&r->arena, bool, a->job->table_count);
     char *rest = arena_text(&r->arena, slice_of(r->settings->reread ? r->settings->reread : ""));
     for (const char *name; (name = strtok_r(rest, ", ", &rest));) {
-        const table_reader *found = a->readers, *end = a->readers + a->reader_count;
+        const table_reader *found = a->readers, *end = END_OF(a->readers, a->reader_count);
         while (found != end && !(found->table->stored && strcmp(found->table->schema.name, name) == 0))
             found++;
         if (found == end)
@@ -208,7 +125,7 @@ static int attempt(runner *r)
     http_settings http = settings->http;
     http.address = http.address ? http.address : DEFAULT_ADDRESS;
     int interrupted = settings->repair ? EXIT_FAILED : EXIT_DONE;
-    watch_set(&r->watch, NULL, interrupted);
+    signal_watch_set(&r->watch, NULL, interrupted);
     r->again = false;
 
     assembly a;
@@ -228,14 +145,14 @@ static int attempt(runner *r)
                (server = http_server_start(&http, settings->name, a.plan, s, pipeline_status_source(p), &err)));
     if (ok) {
         pipeline_start(p);
-        watch_set(&r->watch, p, interrupted);
+        signal_watch_set(&r->watch, p, interrupted);
         if (server && settings->started)
             settings->started(settings->context, http_server_port(server));
         ok = pipeline_run(p, notify, server, &err);
         ok = settings->repair ? conclude_repair(r, p, ok, &err) : ok;
     }
     int status = ok ? EXIT_DONE : r->again ? EXIT_FAILED : command_failed(&err);
-    watch_set(&r->watch, NULL, status);
+    signal_watch_set(&r->watch, NULL, status);
     if (server)
         http_server_stop(server);
     pipeline_close(p);
@@ -248,12 +165,12 @@ static int attempt(runner *r)
 int run_job(const source_file *files, size_t count, const run_settings *settings)
 {
     runner r = {.files = files, .file_count = count, .settings = settings};
-    watch_start(&r.watch);
+    signal_watch_start(&r.watch);
     int status;
     do
         status = attempt(&r);
     while (r.again);
-    watch_end(&r.watch);
+    signal_watch_end(&r.watch);
     arena_free(&r.arena);
     return status;
 }

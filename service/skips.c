@@ -46,7 +46,7 @@ static bool save(state *s, const skip_list *list, errinfo *err)
     if (!t)
         return false;
     buf row = {0};
-    for (const skip_mark *mark = list->items; mark < list->items + list->count; mark++) {
+    for (const skip_mark *mark = list->items; mark != END_OF(list->items, list->count); mark++) {
         row_add_bytes(&row, slice_of(mark->record.topic));
         row_add_int(&row, mark->record.partition);
         row_add_int(&row, mark->record.offset);
@@ -81,20 +81,16 @@ static bool is_passed(record_address marked, const char *table_name, const input
 
 bool skips_forget_passed(state *s, const char *table_name, skip_list *list, errinfo *err)
 {
-    snapshot *snap = snapshot_open(s, err);
-    if (!snap)
-        return false;
     arena a = {0};
     input *inputs;
     size_t count, marked = list->count;
-    snapshot_inputs(snap, &a, &inputs, &count);
-    snapshot_close(snap);
+    bool ok = state_inputs(s, &a, &inputs, &count, err);
     list->count = 0;
-    for (size_t i = 0; i < marked; i++)
+    for (size_t i = 0; ok && i < marked; i++)
         if (!is_passed(list->items[i].record, table_name, inputs, count))
             list->items[list->count++] = list->items[i];
     arena_free(&a);
-    return list->count == marked || save(s, list, err);
+    return ok && (list->count == marked || save(s, list, err));
 }
 
 static void write_shell_word(const char *word, buf *out)

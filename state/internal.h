@@ -6,8 +6,7 @@
 #include "state/memtable.h"
 #include "state/tree.h"
 
-#define TREES_MAX 500
-#define TREE_HANDLES_MAX (2 * TREES_MAX) /* Room for those of an earlier job too, until they are dropped. */
+#define TREE_HANDLES_MAX (2 * TREES_MAX + 1) /* Room for those of an earlier job too, until they are dropped. */
 #define SPARE_READERS_MAX 16
 #define LIVE_GENERATIONS 2
 
@@ -48,7 +47,7 @@ struct state {
     MDB_env *env;
     MDB_dbi facts, inputs;
     tree trees[TREE_HANDLES_MAX];
-    size_t tree_count, opened_count;
+    size_t tree_count;
     outbox *outbox;
     store_point stored;
 

@@ -71,5 +71,8 @@ void snapshot_close(snapshot *snap);
 const commit_head *snapshot_head(const snapshot *snap);
 void snapshot_inputs(snapshot *snap, arena *a, input **inputs, size_t *count);
 
+/* The same, of the last commit. */
+MUST_USE bool state_inputs(state *s, arena *a, input **inputs, size_t *count, errinfo *err);
+
 /* A named number that commits keep, such as a view's row count. 0 if it was never set. */
 int64_t snapshot_counter(snapshot *snap, const char *name);

@@ -43,8 +43,6 @@ tree *tree_find(txn *t, slice name)
 const tree *tree_open(txn *t, const char *name)
 {
     tree *tr = tree_find(t, slice_of(name));
-    if (!tr->opened && ++t->reader.state->opened_count > TREES_MAX)
-        succeeded(&t->reader, MDB_DBS_FULL);
     tr->opened = true;
     return tr;
 }

@@ -3,6 +3,8 @@
 #pragma once
 #include "state/txn.h"
 
+#define TREES_MAX 500 /* Of a job. One more may be opened, for scratch work. */
+
 typedef struct tree tree;
 
 /* Opens a tree, making it if it is missing. The handle lasts as long as the state, if `t` commits. */

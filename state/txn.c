@@ -126,6 +126,17 @@ void snapshot_inputs(snapshot *snap, arena *a, input **inputs, size_t *count)
     mdb_cursor_close(walk);
 }
 
+bool state_inputs(state *s, arena *a, input **inputs, size_t *count, errinfo *err)
+{
+    snapshot *snap = snapshot_open(s, err);
+    if (!snap)
+        return false;
+    snapshot_inputs(snap, a, inputs, count);
+    bool ok = snapshot_check(snap, err);
+    snapshot_close(snap);
+    return ok;
+}
+
 txn *state_begin(state *s, errinfo *err)
 {
     txn *t = must_calloc(1, sizeof *t);

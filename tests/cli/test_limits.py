@@ -2,11 +2,17 @@
 on memory and processor time."""
 import base64
 import json
+import select
+import socket
+import threading
+from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
-from conftest import CDCJOIN
+from conftest import CDCJOIN, PATIENCE_S, wait_until
+from test_query import post
 
 MIB = 1 << 20
 MEMORY_MIB = 1024
@@ -170,7 +176,44 @@ def test_stored_tables(cli, capped):
     flags = "--http", "127.0.0.1:0", "--state"
     # Each table has a thread, whose whole stack counts against the cap.
     cli.spawn(f"--stack={MIB}", *capped, "run", job(125), *flags, "at").wait_ready().stop()
-    assert "too many tables" in cli.run(*capped, "run", job(126), *flags, "past", status=1).stderr
+    cli.run(*capped, "verify", "job.sql", "--state", "at")
+    for words in ["check", job(126)], ["run", "job.sql", *flags, "past"]:
+        assert "504 trees" in cli.run(*capped, *words, status=2).stderr
+
+
+def test_the_parts_of_a_whole_job(cli, capped):
+    def job(parts):
+        each = f"CREATE VIEW v# AS SELECT id, ARRAY[{listed('id', 10_000)}] AS a FROM t;"
+        return cli.write("job.sql", table() + listed(each, parts // 10_000, ""))
+
+    cli.run(*capped, "check", job(550_000))
+    assert "the job is too large" in cli.run(*capped, "check", job(650_000), status=2).stderr
+    repeating = cli.write("job.sql", doubling(14) + listed("CREATE VIEW w# AS SELECT * FROM v14;", 1000, ""))
+    assert "the job is too large" in cli.run(*capped, "check", repeating, status=2).stderr
+
+
+def test_the_reply_of_a_schema_registry(cli, capped, kafka):
+    class Padded(BaseHTTPRequestHandler):
+        def do_GET(self):
+            schema = {"type": "record", "name": "R", "fields": [{"name": "id", "type": "int"}]}
+            self.send_response(200)
+            self.end_headers()
+            with suppress(ConnectionError):
+                self.wfile.write(json.dumps({"schema": json.dumps(schema)}).ljust(size).encode())
+
+    kafka.produce("t", b"\0\0\0\0\1\2")
+    with HTTPServer(("127.0.0.1", 0), Padded) as registry:
+        threading.Thread(target=registry.serve_forever, daemon=True).start()
+        job = cli.write("job.sql", f"""
+            SET 'execution.runtime-mode' = 'batch';
+            CREATE TABLE t (id INT) WITH ({KAFKA.replace("localhost:1", kafka.address)}, 'format' = 'avro-confluent',
+                'avro-confluent.url' = 'http://127.0.0.1:{registry.server_port}');
+            CREATE TABLE o (id INT) WITH ('connector' = 'print'); INSERT INTO o SELECT id FROM t;""")
+        size = 8 * MIB
+        assert cli.run(*capped, "run", job).stdout == "+I[1]\n"
+        size += 1
+        assert "larger than 8 MiB" in cli.run(*capped, "run", job, status=1).stderr
+        registry.shutdown()
 
 
 def serve(cli, capped, rows, columns="id INT, s STRING"):
@@ -194,6 +237,40 @@ def test_a_request(cli, capped):
     assert service.get("/healthz", headers={"Content-Length": str(MIB + 1)}).status == 413
     assert service.get("/healthz", headers={"Padding": "x" * 30 * 1024}).status == 200
     assert service.get("/healthz", headers={"Padding": "x" * 32 * 1024}).status == 431
+
+
+def test_a_query(cli, capped):
+    service = serve(cli, capped, [{"id": 1}])
+    for limit, sql, complaint in [
+            (16, lambda n: "SELECT v.id FROM v " + listed("JOIN v v# ON v#.id = v.id", n - 1, " "), "16 views"),
+            (64, lambda n: f"SELECT COUNT(*) FROM v GROUP BY {listed('id + #', n)}", "64 keys"),
+            (64, lambda n: f"SELECT id FROM v ORDER BY {listed('id + #', n)}", "64 keys")]:
+        assert len(post(service, {"sql": sql(limit)}).json()["rows"]) == 1
+        refusal = post(service, {"sql": sql(limit + 1)})
+        assert refusal.status == 400 and complaint in refusal.text
+
+
+def test_connections_and_subscribers(cli, capped):
+    """A hard limit of 240 open files allows 80 connections, of which 60 may subscribe."""
+    def send(path):
+        client = held.enter_context(socket.create_connection(("127.0.0.1", service.port), PATIENCE_S))
+        client.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        return client
+
+    def status(client):
+        return int(client.recv(12, socket.MSG_WAITALL)[-3:])
+
+    service = serve(cli, ["--nofile=240", *capped], [{"id": 1}])
+    with ExitStack() as held:
+        assert [status(send("/v1/views/v/changes")) for _ in range(60)] == [200] * 60
+        wait_until(lambda: service.get("/v1/status").json()["subscribers"] == 60)
+        assert service.get("/v1/views/v/changes").status == 503
+        idle = [send("/healthz") for _ in range(20)]
+        assert [status(client) for client in idle] == [200] * 20
+        waiting = send("/healthz")
+        assert select.select([waiting], [], [], 0.3)[0] == []
+        idle[0].close()
+        assert status(waiting) == 200
 
 
 def test_large_pages_and_sorts(cli, capped):
