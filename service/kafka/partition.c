@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 #define CURRENT_SAVE_MS (10 * 60 * 1000) /* How often a quiet partition's witness is committed. */
+#define CLOCK_SLACK_MS 5000
 
 #define REBUILD                                                                                                       \
     "Going on would keep rows that are deleted or stale. Make sure that the topic holds the whole table, with a new " \
@@ -104,13 +105,27 @@ static bool check_hole(kafka_partition *p, errinfo *err)
                 p->topic->name, p->id, p->next, age_ms / 1000, config->tombstone_ms / 1000);
 }
 
+/* Compaction can take the witness. But what it leaves before the witness was written before that was read, whereas a
+ * topic that was made again holds only later records. */
+static bool check_lost_witness(kafka_partition *p, errinfo *err)
+{
+    if (!config_of(p->topic)->compacted)
+        return kafka_refuse_replaced(p->topic->name, p->id, "lacks a record that was read from it", err);
+    int64_t read_ms = LARGER(p->witness.current_ms, p->last_ms), start;
+    if (!kafka_find_young_start(p->topic->lookup, p->topic->name, p->id, read_ms + CLOCK_SLACK_MS, &start, err))
+        return false;
+    return start < 0 || start > p->witness.offset ||
+           kafka_refuse_replaced(p->topic->name, p->id, "begins with a record that is newer than the last one read",
+                                 err);
+}
+
 bool kafka_partition_skip_to(kafka_partition *p, int64_t offset, errinfo *err)
 {
     if (offset <= p->position)
         return true;
     if (p->witness.hash && p->position <= p->witness.offset && offset > p->witness.offset) {
-        if (!config_of(p->topic)->compacted)
-            return kafka_refuse_replaced(p->topic->name, p->id, "lacks a record that was read from it", err);
+        if (!check_lost_witness(p, err))
+            return false;
         p->witness.hash = 0;
     }
     p->position = offset;

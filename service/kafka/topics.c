@@ -60,15 +60,15 @@ bool kafka_list_topics(kafka_client *c, arena *a, kafka_topic_size **topics, siz
     return true;
 }
 
-bool kafka_find_offsets(kafka_client *c, const char *topic, int32_t partition_count, int64_t when, int64_t *offsets,
-                        errinfo *err)
+static bool find_offsets_from(kafka_client *c, const char *topic, int32_t first, int32_t partition_count, int64_t when,
+                              int64_t *offsets, errinfo *err)
 {
     rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(partition_count);
     for (int32_t i = 0; i < partition_count; i++)
-        rd_kafka_topic_partition_list_add(list, topic, i)->offset = when;
+        rd_kafka_topic_partition_list_add(list, topic, first + i)->offset = when;
     rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(c->handle, list, c->timeout_ms);
     for (int32_t i = 0; !code && i < partition_count; i++) {
-        const rd_kafka_topic_partition_t *answer = rd_kafka_topic_partition_list_find(list, topic, i);
+        const rd_kafka_topic_partition_t *answer = rd_kafka_topic_partition_list_find(list, topic, first + i);
         offsets[i] = answer->offset;
         code = answer->err;
         if (!code && when < 0 && answer->offset < 0) /* A partition with no leader is passed over in silence. */
@@ -76,6 +76,23 @@ bool kafka_find_offsets(kafka_client *c, const char *topic, int32_t partition_co
     }
     rd_kafka_topic_partition_list_destroy(list);
     return !code || kafka_client_failed(c, code, err, "find the offsets of topic \"%s\"", topic);
+}
+
+bool kafka_find_offsets(kafka_client *c, const char *topic, int32_t partition_count, int64_t when, int64_t *offsets,
+                        errinfo *err)
+{
+    return find_offsets_from(c, topic, 0, partition_count, when, offsets, err);
+}
+
+bool kafka_find_young_start(kafka_client *c, const char *topic, int32_t partition, int64_t since_ms, int64_t *offset,
+                            errinfo *err)
+{
+    int64_t oldest;
+    if (!find_offsets_from(c, topic, partition, 1, 0, &oldest, err) ||
+        !find_offsets_from(c, topic, partition, 1, since_ms, offset, err))
+        return false;
+    *offset = *offset == oldest ? oldest : -1;
+    return true;
 }
 
 static rd_kafka_resp_err_t visit_until(rd_kafka_topic_t *topic, int32_t partition, int64_t to, kafka_visitor *visit,

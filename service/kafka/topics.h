@@ -23,6 +23,10 @@ MUST_USE bool kafka_list_topics(kafka_client *c, arena *a, kafka_topic_size **to
 MUST_USE bool kafka_find_offsets(kafka_client *c, const char *topic, int32_t partition_count, int64_t when,
                                  int64_t *offsets, errinfo *err);
 
+/* The offset of the partition's first record, if its timestamp is `since_ms` or later; otherwise a negative one. */
+MUST_USE bool kafka_find_young_start(kafka_client *c, const char *topic, int32_t partition, int64_t since_ms,
+                                     int64_t *offset, errinfo *err);
+
 /* Shows `visit` the committed records in [from, to) until it returns false. */
 typedef bool kafka_visitor(void *context, const rd_kafka_message_t *m);
 MUST_USE bool kafka_read_range(kafka_client *c, const char *topic, int32_t partition, int64_t from, int64_t to,

@@ -1,5 +1,6 @@
 """Input topics on a real broker: transactions, growth, and each way in which a topic can move under a job."""
 
+import itertools
 import json
 import signal
 import time
@@ -13,6 +14,8 @@ from reference import EXAMPLE_JOINED, VIEW, Reference, by_domain
 from servers import TIMEOUT_SECONDS, Kafka, request, wait_until
 from service import Service
 from stops import loaded, refusal
+
+EAGER_COMPACTION = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +85,7 @@ def test_a_missing_topic_is_awaited_and_not_created(kafka, name, tmp_path):
         Changelog(kafka, reference.output).settle(EXAMPLE_JOINED)
 
 
-def test_added_partitions_are_read(kafka, name, tmp_path):
+def test_added_partitions_are_read_and_older_records_set_no_row_back(kafka, name, tmp_path):
     reference = loaded(kafka, name, 1)
     sql = with_option(reference, "domains", "'scan.topic-partition-discovery.interval' = '200 ms'")
     with Service(tmp_path, name, sql) as service:
@@ -92,9 +95,18 @@ def test_added_partitions_are_read(kafka, name, tmp_path):
         wait_until(lambda: len(kafka.partitions(topic)) == 2, "the new partition")
         producer = Producer(kafka.client_settings())
         row = {"id": 9, "user_id": 2, "domain_name": "Growth"}
-        producer.produce(topic, json.dumps({"after": row, "op": "c"}), '{"id": 9}', partition=1)
-        assert producer.flush(TIMEOUT_SECONDS) == 0
+
+        def write(partition, lsn, **columns):
+            value = {"after": {**row, **columns}, "op": "u", "source": {"lsn": lsn}}
+            producer.produce(topic, json.dumps(value), json.dumps({"id": value["after"]["id"]}), partition=partition)
+            assert producer.flush(TIMEOUT_SECONDS) == 0
+
+        write(1, 20)
         service.await_row(VIEW, domain_id=9)
+        write(0, 10, domain_name="Older")
+        write(0, 30, id=10)
+        service.await_row(VIEW, domain_id=10)
+        assert service.rows(VIEW, domain_id=9)[0]["domain_name"] == "Growth"
 
 
 def test_a_start_by_time(kafka, name, tmp_path):
@@ -148,12 +160,31 @@ def test_a_topic_made_again_is_refused(kafka, name, tmp_path, records, running):
         assert len(Changelog(kafka, reference.output).read()) == 4
 
 
+def test_a_compacted_topic_made_again_is_refused_with_a_hole_where_the_job_last_read(kafka, name, tmp_path):
+    reference = loaded(kafka, name, 1)
+    topic = f"{name}.domains"
+    with Service(tmp_path, name, reference.sql) as service:
+        run_once(service)
+        kafka.delete_topics(topic)
+        kafka.create_topics([topic], 1, EAGER_COMPACTION)
+        producer, keys = Producer(kafka.client_settings()), itertools.chain([100, 101, 102], itertools.repeat(103))
+
+        def compacted():
+            key = next(keys)
+            value = {"after": {"id": key, "user_id": 1, "domain_name": "New"}, "op": "r"}
+            producer.produce(topic, json.dumps(value), json.dumps({"id": key}), timestamp=int(time.time() + 60) * 1000)
+            assert producer.flush(TIMEOUT_SECONDS) == 0
+            return key == 103 and 3 not in offsets(kafka, topic)
+
+        wait_until(compacted, "compaction")
+        assert "begins with a record that is newer" in refusal(service)
+
+
 @pytest.mark.parametrize("tombstone_ms", [100, 3600000])
 def test_compaction_is_refused_only_if_it_may_have_taken_a_tombstone(kafka, name, tmp_path, tombstone_ms):
     reference = loaded(kafka, name, 1)
     topic = f"{name}.domains"
-    compact = ConfigResource("topic", topic, {"cleanup.policy": "compact", "segment.ms": "100",
-                                              "min.cleanable.dirty.ratio": "0", "delete.retention.ms": tombstone_ms})
+    compact = ConfigResource("topic", topic, {**EAGER_COMPACTION, "delete.retention.ms": tombstone_ms})
     with Service(tmp_path, name, reference.sql) as service:
         run_once(service)
         kafka.admin.alter_configs([compact])[compact].result()
