@@ -5,6 +5,9 @@
 
 static bool delete_by_record_key(decoder *d, row_change *out, errinfo *err)
 {
+    /* With no key it lands on any partition. Its `d` does the work, and is there: a compacted topic needs keys. */
+    if (d->formats.value.envelope && !d->record->key.ptr)
+        return true;
     if (!decoder_read_key(d, err))
         return false;
     bool names_row = d->formats.value.envelope ? decoder_key_is_primary(d) : d->key_state == KEY_READ;

@@ -5,7 +5,7 @@
 #include "join/stored.h"
 
 /* Reading the same topic again would meet the same records, so the snapshot needs an empty one. */
-#define REREAD_REMEDY "Then take a new snapshot into an empty topic, and run `cdcjoin repair --reread TABLE`."
+#define REREAD_REMEDY "To go on, snapshot the table into an empty topic, and run `cdcjoin repair --reread TABLE`."
 
 /* The lane of a row or truncate whose record a restarted connector repeated on a second one. Either lane may still
  * bring repeats of older records with nothing newer behind them, so only positions can order what follows. */

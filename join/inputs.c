@@ -5,6 +5,8 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "join/fold.h"
+
 #define NO_TABLE SIZE_MAX
 
 typedef struct {
@@ -136,8 +138,7 @@ static bool advance(tracked *t, const logged_change *c, txn *writes, buf *arriva
     if (c->part == RECORD_TOMBSTONE && c->key_hash == t->at.last_delete)
         return true;
     if (op == CHANGE_BLIND_TOMBSTONE)
-        return fail(err, ERR_INPUT,
-                    "Have the connector key the topic by the table's primary key, and take a new snapshot.",
+        return fail(err, ERR_INPUT, "Have the connector key the topic by the table's primary key. " REREAD_REMEDY,
                     "this tombstone follows no delete, and its key does not hold the table's primary key");
     if (op == CHANGE_UPSERT || op == CHANGE_DELETE) {
         t->at.last_delete = c->part == RECORD_TOMBSTONE ? 0 : c->key_hash;

@@ -6,8 +6,9 @@
 #include "join/fold.h"
 
 #define ROWS_PER_COMMIT 200000
-#define NO_ORDER_REMEDY \
-    "Give the topic one partition, or keep Debezium's \"source\" block in its records. " REREAD_REMEDY
+#define NO_ORDER_REMEDY                                                                                              \
+    REREAD_REMEDY " With one partition this cannot recur. With more, a truncate needs Debezium's \"source\" block, " \
+                  "and cannot follow an incremental snapshot."
 
 static bool no_order(const fold *f, slice fields)
 {

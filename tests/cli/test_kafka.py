@@ -253,6 +253,17 @@ def test_an_incremental_snapshot_has_no_positions_and_can_follow_a_truncate(cli,
     assert service.wait_exit() == 1 and "no source position tells" in service.log
 
 
+def test_a_tombstone_with_no_key_may_lie_apart_from_its_delete(cli, kafka):
+    for value in change("c", {"id": 1}), change("c", {"id": 2}), change("d", before={"id": 1}):
+        kafka.produce("t", value, partition=0)
+    kafka.produce("t", None, partition=1)
+    service = cli.start(f"""
+        CREATE TABLE t (id INT PRIMARY KEY NOT ENFORCED) WITH ('connector' = 'kafka', 'topic' = 't',
+            'format' = 'debezium-json', 'properties.bootstrap.servers' = '{kafka.address}');
+        CREATE VIEW v AS SELECT * FROM t;""")
+    assert service.rows("v") == [{"id": 2}]
+
+
 @pytest.mark.parametrize("delete", [None, {"id": 1, "body": "", "__deleted": "true"}])
 def test_a_flattened_key_change_keeps_an_unchanged_large_value(cli, kafka, delete):
     kafka.send("t", {"id": 1, "body": "long"}, {"id": 1}, partition=0)
