@@ -79,7 +79,7 @@ static selection *select_row(decoder *d, image as)
 {
     selection *s = selection_new(d->table->field_count + MARK_SLOTS, &d->arena);
     for (source_column *c = d->columns; c < d->columns + d->table->field_count; c++) {
-        bool wanted = as == IMAGE_HEADER ? c->in_key : !(c->from_key && d->formats.except_key);
+        bool wanted = as == IMAGE_HEADER ? c->in_key : !(c->from_key && (d->formats.except_key || c->field->hidden));
         if (c->kind != COLUMN_PHYSICAL || !wanted)
             continue;
         c->in[as] = selection_add(s, c->field->name, as == IMAGE_AFTER ? c->field : NULL);

@@ -10,6 +10,7 @@
 #include "base/key.h"
 #include "base/log.h"
 #include "cdc/raw_message.h"
+#include "join/output.h"
 #include "service/kafka/producer.h"
 #include "service/kafka/topics.h"
 #include "service/registry.h"
@@ -38,9 +39,24 @@ struct kafka_recaller {
     errinfo *err;
 };
 
-static size_t add_column(kafka_recaller *r, field *fields, const field *f)
+static bool has_plain_avro(const table *sink)
 {
-    fields[r->written.field_count] = (field){.name = f->name, .type = f->type, .hidden = f->hidden, .at = f->at};
+    static const char *const names[] = {"format", "value.format", "key.format"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (plan_option(sink, names[i]) && strcasecmp(plan_option(sink, names[i]), "avro") == 0)
+            return true;
+    return false;
+}
+
+/* Any column may be NULL, since an older message may lack it. But plain Avro names no schema, so it can be read only by
+ * the writer's, in which a column that is `required` has other bytes. */
+static size_t add_column(kafka_recaller *r, field *fields, const field *f, bool required)
+{
+    fields[r->written.field_count] = (field){.name = f->name,
+                                             .type = f->type,
+                                             .hidden = f->hidden,
+                                             .not_null = required && has_plain_avro(r->output->view->sink),
+                                             .at = f->at};
     return r->written.field_count++;
 }
 
@@ -56,20 +72,25 @@ static void list_columns(kafka_recaller *r)
         r->places[i] = NO_COLUMN;
     size_t next = 0, visible = schema_visible_count(keyed);
     for (const field *f = declared->fields; f < declared->fields + schema_visible_count(declared); f++) {
+        bool required = f->not_null;
+        for (size_t i = 0; i < declared->key_count; i++)
+            required |= f == &declared->fields[declared->key[i]];
         if (!f->metadata)
-            r->places[next++] = add_column(r, fields, f);
+            r->places[next++] = add_column(r, fields, f, required);
         else if (next < visible && strcmp(keyed->fields[next].name, f->name) == 0)
             next++; /* Headers, which are no part of the row that a topic holds. */
         else if (strcmp(f->metadata, "deleted") == 0)
-            r->deleted_place = add_column(r, fields, f);
+            r->deleted_place = add_column(r, fields, f, true);
         else if (strcmp(f->metadata, "op") == 0)
-            r->op_place = add_column(r, fields, f);
+            r->op_place = add_column(r, fields, f, true);
         else if (strcmp(f->metadata, "version") == 0)
-            add_column(r, fields, f);
+            add_column(r, fields, f, true);
     }
-    for (size_t i = 0; i < keyed->key_count; i++)
+    for (size_t i = 0; i < keyed->key_count; i++) {
+        const field *f = &keyed->fields[keyed->key[i]];
         if (r->places[keyed->key[i]] == NO_COLUMN)
-            r->places[keyed->key[i]] = add_column(r, fields, &keyed->fields[keyed->key[i]]);
+            r->places[keyed->key[i]] = add_column(r, fields, f, f->not_null);
+    }
 }
 
 static void add_option(kafka_recaller *r, const char *name, const char *text)

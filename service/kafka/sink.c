@@ -28,6 +28,7 @@ typedef struct {
     arena arena;
     kafka_properties properties;
     const run_context *run;
+    const view_plan *const *views;
     kafka_output *outputs;
     kafka_recaller **recallers; /* By output; NULL until needed. */
     const char **topics;        /* Each output's, then the checkpoint topic, then those for dead letters. */
@@ -62,6 +63,23 @@ static bool is_in_outbox(state *s, outbox_mark mark, errinfo *err)
     return reader != NULL;
 }
 
+/* While the job had no Kafka sink, nothing kept the outbox for one. The views that bring it back are all pending, and
+ * are compared with their topics, so they need nothing that was released. */
+static bool pass_released(kafka_sink *k, outbox_mark *mark, errinfo *err)
+{
+    snapshot *snap = snapshot_open(k->state, err);
+    if (!snap)
+        return false;
+    bool pending = true;
+    for (size_t i = 0; i < k->output_count; i++)
+        pending &= snapshot_counter(snap, k->views[i]->pending_counter) != 0;
+    snapshot_close(snap);
+    outbox_mark start = outbox_start(state_outbox(k->state));
+    if (pending && mark->position < start.position)
+        *mark = start;
+    return true;
+}
+
 /* Fails unless this instance may go on from the latest checkpoint. */
 static bool may_go_on(kafka_sink *k, checkpoint *latest, bool found, errinfo *err)
 {
@@ -82,7 +100,7 @@ static bool may_go_on(kafka_sink *k, checkpoint *latest, bool found, errinfo *er
                     "If another job has this name, choose a new one with --name. If this job's state is elsewhere, "
                     "give it with --state. " REPAIR,
                     "the checkpoint in topic \"%s\" was written from another state directory than \"%s\"", topic, dir);
-    if (is_in_outbox(k->state, latest->mark, err))
+    if (pass_released(k, &latest->mark, err) && is_in_outbox(k->state, latest->mark, err))
         return true;
     return err->kind == ERR_INPUT &&
            fail(err, ERR_FATAL, "Run the job on its newest state directory. " REPAIR,
@@ -356,6 +374,7 @@ sink *kafka_sink_new(const run_context *run, const view_plan *const *views, size
     k->limits[count] = (int64_t)MIB;
     k->topic_count = count + 1;
     k->run = run;
+    k->views = views;
     k->output_count = count;
     k->committed.batch = run->job->batch;
     checkpoint_draw_incarnation(&k->committed);

@@ -1,13 +1,17 @@
 """Editing a job, and `backup`, `repair`, `verify`, `skip` and dead letters, on the mock broker."""
+import fcntl
 import json
 import os
 import re
 import shutil
 import socket
 import threading
+import time
+from contextlib import contextmanager
 
 import pytest
 from conftest import change, wait_for_equal, wait_until
+from test_http_changes import Subscriber
 
 DEBEZIUM = "'connector' = 'kafka', 'format' = 'debezium-json'"
 UPSERT = "'connector' = 'upsert-kafka', 'key.format' = 'json', 'value.format' = 'json'"
@@ -120,12 +124,17 @@ def test_a_changed_key_deletes_the_messages_under_the_old_one(loaded, kafka):
     ("gone BOOLEAN METADATA FROM 'deleted' VIRTUAL, v BIGINT METADATA FROM 'version' VIRTUAL, " + KEYED,
      "'connector' = 'kafka', 'format' = 'csv'", "SELECT id, name FROM items"),
     ("name STRING", DEBEZIUM, "SELECT name FROM items"),
+    ("gone BOOLEAN METADATA FROM 'deleted' VIRTUAL, name STRING NOT NULL, size INT",
+     "'connector' = 'kafka', 'format' = 'avro'", "SELECT name, size FROM items"),
+    (KEYED, UPSERT.replace("json", "avro", 1), "SELECT id, name FROM items"),
+    (KEYED, DEBEZIUM + ", 'debezium-json.schema-include' = 'true'", "SELECT id, name FROM items"),
     ("a STRING, b STRING", DEBEZIUM,
      "SELECT x.name, y.name FROM items x LEFT JOIN (SELECT * FROM items WHERE id > 5) y ON y.size = x.id"),
     ("id BIGINT PRIMARY KEY NOT ENFORCED, d DECIMAL(9, 3), f FLOAT, t TIME(3), s TIMESTAMP(3), b BYTES, l ARRAY<INT>",
      DEBEZIUM, "SELECT id, size / 7.0, CAST(size / 7.0 AS FLOAT), TIME '01:02:03.456', "
                "TIMESTAMP '2020-01-02 03:04:05.678', CAST(name AS BYTES), ARRAY[size] FROM items"),
-], ids=["upsert", "raw key", "flagged csv", "unselected key", "null in key", "types"])
+], ids=["upsert", "raw key", "flagged csv", "unselected key", "flagged avro", "avro key", "schema", "null in key",
+        "types"])
 def test_each_shape_of_output_is_read_back_as_it_was_written(job, kafka, sink, options, query):
     job.edit(sink=sink, writing=job.to_topic(options), query=query).run()
     job.new_messages()
@@ -169,6 +178,68 @@ def test_views_and_sinks_come_and_go(loaded, kafka):
     assert "view sizes is removed" in loaded.edit(more="").run()
     loaded.edit(more=more).run()
     assert kafka.consume_json("sizes").count(({"id": 1}, None)) == 1 and len(kafka.consume("sizes")) == 4
+
+
+def test_an_edit_gets_past_an_expression_that_fails(job, kafka):
+    job.edit(query="SELECT id, name FROM items WHERE 100 / size > 4").run()
+    kafka.upsert("items", {"id": 4, "name": "d", "size": 0})
+    assert "100 / " in job.refusal()
+    job.edit(query="SELECT id, name FROM items WHERE size < 25").run()
+    assert job.rows() == [(1, "a"), (2, "b"), (4, "d")]
+
+
+@contextmanager
+def backup_under_way(cli):
+    """Holds the lock that `cdcjoin backup` holds while it copies."""
+    folder = os.open(cli.folder / "state", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_SH)
+    try:
+        time.sleep(1)  # The job looks four times a second.
+        yield
+    finally:
+        os.close(folder)
+
+
+def test_sinks_can_be_added_after_the_outbox_has_lost_its_start(loaded, cli, kafka):
+    """Sinks that come later cannot hold the outbox, and subscribers hold only 256 MiB of it. A backup holds all."""
+    to_kafka = loaded.parts["writing"]
+    wide = "CREATE VIEW wide AS SELECT id, REPEAT(name, size) FROM items;"
+    service = loaded.edit(writing="'connector' = 'blackhole'", more=wide).start()
+    first_segment, = (cli.folder / "state/outbox").iterdir()
+    client = Subscriber(service, path="/v1/views/out/changes")
+    client.until_commit()
+    client.close()
+    many = range(100, 400)
+    with backup_under_way(cli):
+        kafka.upsert("items", *({"id": number, "name": "x" * 1024, "size": 1024} for number in many))
+        service.wait_until(lambda: len(service.rows("out")) == 303)
+        time.sleep(1.5)
+        assert first_segment.exists()
+    service.wait_until(lambda: not first_segment.exists(), "the release")
+    client.connect(service)
+    assert client.next() == ("reset", {"reason": "expired"})
+    client.close()
+    service.stop()
+
+    kafka.delete("items", 1, *many)
+    loaded.edit(writing=to_kafka, more=f"""
+        CREATE TABLE copy ({KEYED}) WITH ('connector' = 'filesystem', 'format' = 'debezium-json', 'path' = 'copy');
+        INSERT INTO copy SELECT id, name FROM items;""").run()
+    assert loaded.news() == [("d", (1, "a"), None)]
+    lines = [line for path in (cli.folder / "copy").glob("part*") for line in path.read_text().splitlines()]
+    assert sorted(json.loads(line)["after"]["id"] for line in lines) == [2, 3]
+
+
+def test_a_job_commits_about_once_a_second_during_a_backup(loaded, cli, kafka):
+    service = loaded.start()
+    with backup_under_way(cli):
+        began = time.monotonic()
+        for number in range(30):
+            kafka.upsert("items", {"id": 1, "name": str(number)})
+            time.sleep(0.05)
+        wait_for_equal(lambda: loaded.rows()[0], (1, "29"))
+        assert len(loaded.news()) <= time.monotonic() - began + 2
+    service.stop()
 
 
 def test_a_changed_view_on_a_file_sink_is_refused_until_it_gets_a_new_path(job, cli):

@@ -8,10 +8,11 @@ import pytest
 from confluent_kafka import KafkaException, Producer, TopicPartition
 
 from changelog import Changelog
-from reference import EXAMPLE_JOINED, VIEW, view_row
+from reference import COLUMNS, EXAMPLE_JOINED, VIEW, Reference, view_row
+from registry import Registry
 from servers import CDCJOIN, E2E, TIMEOUT_SECONDS, Kafka, wait_until
 from service import Service
-from stops import loaded
+from stops import loaded, refusal
 
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
 
@@ -36,6 +37,18 @@ def run_until_ready(service):
     with service:
         service.await_ready()
         service.terminate()
+
+
+def make_again(kafka, topic):
+    def created():
+        try:
+            kafka.create_topics([topic], 3)
+        except KafkaException:
+            return False
+        return True
+
+    kafka.delete_topics(topic)
+    wait_until(created, "the topic's deletion")
 
 
 def ops(changes):
@@ -105,16 +118,8 @@ def test_repair_after_a_source_topic_and_the_output_topic_were_deleted(tmp_path,
     source = loaded(kafka, name)
     service = Service(tmp_path, name, source.sql)
     run_until_ready(service)
-    kafka.delete_topics(f"{name}.users")
     kafka.delete_topics(source.output)
-
-    def made_again():
-        try:
-            kafka.create_topics([f"{name}.users"], 3)
-        except KafkaException:
-            return False
-        return True
-    wait_until(made_again, "the topic's deletion")
+    make_again(kafka, f"{name}.users")
     snapshot = Producer(kafka.client_settings())
     snapshot.produce(f"{name}.users", json.dumps({"op": "r", "after": {"id": 3, "firstname": "Dima", "lastname": "V"}}))
     assert snapshot.flush(TIMEOUT_SECONDS) == 0
@@ -122,6 +127,80 @@ def test_repair_after_a_source_topic_and_the_output_topic_were_deleted(tmp_path,
     report = command(service, "repair")
     assert "table users is emptied and read again" in report and "table domains" not in report
     Changelog(kafka, source.output).settle([view_row(4, 3, "Dima", "V", "Cancellation")])
+
+
+def test_the_way_past_a_truncate_that_has_no_order(tmp_path, kafka, name):
+    def write(partition, op, lsn, *row):
+        value = {"op": op, "after": dict(zip(COLUMNS["users"], row)) or None, "source": {"lsn": lsn}}
+        producer = Producer(kafka.client_settings())
+        producer.produce(f"{name}.users", json.dumps(value), partition=partition)
+        assert producer.flush(TIMEOUT_SECONDS) == 0
+
+    source = Reference(kafka, name)
+    source.load_example("domains")
+    write(1, "r", None, 1, "Egor", "Myasnik")
+    service = Service(tmp_path, name, source.sql)
+    run_until_ready(service)
+    write(0, "t", 5)
+    assert "snapshot the table into an empty topic" in refusal(service)
+
+    make_again(kafka, f"{name}.users")
+    write(1, "r", None, 3, "Mitya", "Volk")
+    command(service, "repair", "--reread", "users")
+    Changelog(kafka, source.output).settle(EXAMPLE_JOINED[3:])
+    run_until_ready(service)
+
+
+@pytest.mark.parametrize("options", [
+    "'connector' = 'kafka', 'format' = 'debezium-avro-confluent', 'debezium-avro-confluent.url' = '{0}'",
+    "'connector' = 'upsert-kafka', 'key.format' = 'avro-confluent', 'key.avro-confluent.url' = '{0}', "
+    "'value.format' = 'avro-confluent', 'value.avro-confluent.url' = '{0}'",
+    "'connector' = 'upsert-kafka', 'key.format' = 'avro', 'value.format' = 'avro'",
+], ids=["debezium", "confluent", "plain"])
+def test_an_avro_topic_is_read_back(tmp_path, kafka, name, options):
+    source = loaded(kafka, name)
+    with Registry() as registry:
+        def job(columns, query):
+            return source.sql[:source.sql.index(f"CREATE TABLE {VIEW}")] + f"""
+                CREATE TABLE o (id BIGINT PRIMARY KEY NOT ENFORCED, {columns}) WITH ({options.format(registry.url)},
+                    'topic' = '{source.output}', 'properties.bootstrap.servers' = '{kafka.brokers}');
+                INSERT INTO o SELECT id, {query};"""
+
+        service = Service(tmp_path, name, job("s STRING NOT NULL, d DECIMAL(9, 3), t TIMESTAMP(3)",
+                                              "domain_name, id / 7.0, TIMESTAMP '2020-01-02 03:04:05.6' FROM domains"))
+        run_until_ready(service)
+        shutil.rmtree(service.state)
+        source.delete("domains", 1)
+        source.put("domains", 2, 1, "Renamed")
+        source.put("domains", 5, 2, "Renewal")
+        source.flush()
+        assert "2 rows were right, 1 created, 1 updated, 1 deleted\n" in command(service, "repair")
+        assert "4 rows equal the view's\n" in command(service, "verify")
+
+        service.job.write_text(job("n BIGINT, s STRING", "user_id, domain_name FROM domains WHERE id > 2"))
+        run_until_ready(service)
+        assert "3 rows equal the view's\n" in command(service, "verify")
+
+
+def test_a_topic_that_outgrows_memory_is_read_back(tmp_path, kafka, name):
+    """Its one partition holds 80 MB, which is sorted in 48 MiB; with the view's rows that is 160 MB, in 96 MiB."""
+    source = loaded(kafka, name)
+    kafka.create_topics([source.output], 1)
+    for key in range(1, 2001):
+        source.put("domains", key, 1, f"{key:040}")
+    source.flush()
+    service = Service(tmp_path, name, source.sql.replace("d.domain_name", "REPEAT(d.domain_name, 1000)"))
+    run_until_ready(service)
+    source.put("domains", 1, 1, "Later")  # These two lie in another sorted run than the messages that they replace.
+    source.delete("domains", 2)
+    source.flush()
+    run_until_ready(service)
+    shutil.rmtree(service.state)
+    source.put("domains", 3, 1, "Unpublished")
+    source.delete("domains", 1999)
+    source.flush()
+    assert "1997 rows were right, 0 created, 1 updated, 1 deleted\n" in command(service, "repair")
+    assert "1998 rows equal the view's\n" in command(service, "verify")
 
 
 def test_repair_takes_over_the_topic_that_flink_wrote(tmp_path, kafka, name):
