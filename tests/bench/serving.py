@@ -228,7 +228,9 @@ class Bench:
             if isinstance(engine, Cdcjoin):
                 self.wait_until_applied(engine)
             else:
-                time.sleep(3)  # Several checkpoints.
+                with closing(Stopwatch(self.kafka, engine.trial)) as stopwatch:
+                    engine.wait_until(stopwatch.input_is_consumed, "a checkpoint of the last change", 0.5)
+                time.sleep(1)  # The interval between checkpoints, in case the output's commit comes later.
             listening.send_signal(signal.SIGTERM)
             rows, median_us, p99_us, largest_us, connections = figures_of(listening)
         sent = self.args.rate * self.args.flow_seconds
