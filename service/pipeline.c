@@ -1,6 +1,7 @@
 /* service/pipeline.c: the loop that applies batches, and the chores between them. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -189,12 +190,28 @@ static bool watch_clashes(loop *l, int64_t now_ms, errinfo *err)
     return true;
 }
 
+/* Huge pages speed up large batches. In a quiet process the kernel would, bit by bit, round every page that is still in
+ * use up to a huge one. */
+static void allow_huge_pages(bool allowed)
+{
+    prctl(PR_SET_THP_DISABLE, !allowed, 0, 0, 0);
+}
+
+static void note_heavy_work(loop *l)
+{
+    if (l->rests_due < RESTS)
+        allow_huge_pages(true);
+    l->large_batch_ms = clock_steady_ms();
+    l->rests_due = RESTS;
+}
+
 /* Two batches take turns, so it takes a few calls to meet both. */
 static bool rest(loop *l, int64_t now_ms, errinfo *err)
 {
     if (l->rests_due == 0 || now_ms - l->large_batch_ms < REST_AFTER_MS)
         return true;
     l->rests_due--;
+    allow_huge_pages(false);
     batch_free(&l->batch);
     engine_rest(l->pipeline->engine);
     return l->rests_due > 0 || state_rest(l->pipeline->state, err);
@@ -226,10 +243,8 @@ static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)
     }
     pthread_mutex_unlock(&p->lock);
     if (BUF_COUNT(&l->batch.changes, logged_change) >= LARGE_BATCH_CHANGES ||
-        outbox_end(state_outbox(p->state)).position - outbox_before >= MIB) {
-        l->large_batch_ms = clock_steady_ms();
-        l->rests_due = RESTS;
-    }
+        outbox_end(state_outbox(p->state)).position - outbox_before >= MIB)
+        note_heavy_work(l);
 }
 
 /* Whether the record was marked to be skipped. Either way, `err` then says which it is. */
@@ -347,6 +362,8 @@ static bool apply_batches(loop *l, void (*notify)(void *context), void *context,
     pipeline *p = l->pipeline;
     while (!p->stopping) {
         intake_take(p->intake, &l->batch, IDLE_MS);
+        if (l->batch.backlog)
+            note_heavy_work(l);
         bool committed, was_caught_up = p->caught_up;
         if (!apply_batch(l, &committed, err))
             return false;
@@ -381,6 +398,7 @@ bool pipeline_run(pipeline *p, void (*notify)(void *context), void *context, err
     loop l = {.pipeline = p,
               .progress = {.in_place = j->batch && isatty(STDERR_FILENO), .began_ms = clock_steady_ms()},
               .clashes = must_calloc(j->view_count, sizeof(clash_watch))};
+    note_heavy_work(&l);
     bool ok = apply_batches(&l, notify, context, err);
     batch_free(&l.batch);
     free(l.clashes);
