@@ -228,7 +228,7 @@ void state_abort(txn *t)
     free(t);
 }
 
-bool state_commit(txn *t, errinfo *err)
+static bool commit(txn *t, errinfo *err)
 {
     snapshot *writes = &t->reader;
     outbox *changes = writes->state->outbox;
@@ -250,4 +250,13 @@ bool state_commit(txn *t, errinfo *err)
     journal_finish(t, ok);
     free(t);
     return ok;
+}
+
+/* LMDB reuses the pages that a commit frees only after the next one. An empty commit in between spares the file a whole
+ * large batch's worth of them. */
+bool state_commit(txn *t, errinfo *err)
+{
+    state *s = t->reader.state;
+    bool large = t->direct;
+    return commit(t, err) && (!large || ((t = state_begin(s, err)) && commit(t, err)));
 }
