@@ -12,6 +12,7 @@ typedef struct {
     diff *diff;
     walk walk;
     buf row, key;
+    buf held, held_key; /* The last tuple, which waits in case the next is the same row in the other state. */
     int64_t added;
 } differ;
 
@@ -39,16 +40,30 @@ static bool take_change(differ *x, slice key, slice before, slice after)
     return diff_publish(d, d->view->stream, before, after) && (!d->view->checked || claims_add(d, key, before, after));
 }
 
-/* Sorted as: the view's key, and then a byte for the state followed by the row. */
+static bool release_held(differ *x)
+{
+    bool ok = !x->held.len || spill_add(x->diff->tuples, buf_slice(&x->held_key), buf_slice(&x->held), x->diff->err);
+    x->held.len = 0;
+    return ok;
+}
+
+/* Sorted as: the view's key, and then a row that holds, once or more, a state and the view's row in that state. */
 static bool take_tuple(void *context, const slice *rows, state_set states)
 {
     differ *x = context;
     x->row.len = x->key.len = 0;
-    buf_add_char(&x->row, (char)states);
     if (!walk_project(&x->walk, rows, &x->row))
         return false;
-    key_of_row(&x->diff->view->view->schema, slice_from(buf_slice(&x->row), 1), &x->key);
-    return spill_add(x->diff->tuples, buf_slice(&x->key), buf_slice(&x->row), x->diff->err);
+    key_of_row(&x->diff->view->view->schema, buf_slice(&x->row), &x->key);
+    if (!slice_equal(buf_slice(&x->key), buf_slice(&x->held_key))) {
+        if (!release_held(x))
+            return false;
+        x->held_key.len = 0;
+        buf_add(&x->held_key, buf_slice(&x->key));
+    }
+    row_add_int(&x->held, states);
+    row_add_bytes(&x->held, buf_slice(&x->row));
+    return true;
 }
 
 static bool causes_output(const leaf_plan *leaf)
@@ -89,9 +104,11 @@ static bool net_tuples(differ *x)
     for (bool more = spill_next(x->diff->tuples, &next); more;) {
         slice key = next.key, rows[IN_BOTH] = {0};
         for (; more && slice_equal(next.key, key); more = spill_next(x->diff->tuples, &next)) {
-            slice *known = &rows[(size_t)next.value.ptr[0]], row = slice_from(next.value, 1);
-            CHECK(!known->ptr || slice_equal(*known, row)); /* The key is unique in each state. */
-            *known = row;
+            while (next.value.len) {
+                slice *known = &rows[(size_t)row_next(&next.value).i], row = row_next(&next.value).s;
+                CHECK(!known->ptr || slice_equal(*known, row)); /* The key is unique in each state. */
+                *known = row;
+            }
         }
         if (!slice_equal(rows[IN_OLD], rows[IN_NEW]) && !take_change(x, key, rows[IN_OLD], rows[IN_NEW]))
             return false;
@@ -108,6 +125,8 @@ static bool finish(differ *x, bool ok)
     spill_reset(d->claims);
     buf_free(&x->row);
     buf_free(&x->key);
+    buf_free(&x->held);
+    buf_free(&x->held_key);
     return ok;
 }
 
@@ -117,7 +136,7 @@ bool diff_batch(diff *d, const table_delta *deltas)
     bool ok = true;
     for (size_t leaf = 0; ok && leaf < d->view->view->leaf_count; leaf++)
         ok = walk_leaf(&x, leaf, deltas);
-    ok = finish(&x, ok && spill_sort(d->tuples, d->err) && net_tuples(&x));
+    ok = finish(&x, ok && release_held(&x) && spill_sort(d->tuples, d->err) && net_tuples(&x));
     spill_reset(d->tuples);
     return ok;
 }
