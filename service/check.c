@@ -34,9 +34,11 @@ static bool foretell(assembly *a, const char *dir, errinfo *err)
 
 int command_check(int argc, char **argv)
 {
-    const char *dir = NULL;
+    const char *dir = NULL, *name = NULL;
     const flag flags[] = {
-        {"state", 0, "DIR", "also say what starting the job on this state would do; it may be in use", .text = &dir}};
+        {"state", 0, "DIR", "also say what starting the job on this state would do; it may be in use", .text = &dir},
+        {"name", 0, "NAME", "the job's name (default: the last file's stem)", .text = &name},
+    };
     const command_syntax syntax = {"check JOB.sql... [flags]",
                                    "Validates a job, and prints each view's plan, key and indexes. It changes nothing, "
                                    "and without\n--state connects to nothing.",
@@ -50,7 +52,6 @@ int command_check(int argc, char **argv)
     arena a = {0};
     assembly checked = {0};
     source_file *files;
-    const char *name = NULL;
     found_keys keys = {.state_dir = dir};
     const key_finder as_run_does = found_keys_finder(&keys);
     errinfo err;

@@ -14,7 +14,7 @@
 
 bool skips_load(state *s, arena *a, skip_list *out, errinfo *err)
 {
-    *out = (skip_list){0};
+    *out = (skip_list){.state_dir = arena_text(a, slice_of(state_dir(s)))};
     snapshot *snap = snapshot_open(s, err);
     if (!snap)
         return false;
@@ -109,8 +109,10 @@ bool skips_excuse(const skip_list *list, record_address failed, errinfo *err)
         return true;
     }
     buf remedy = {0};
-    buf_printf(&remedy, "%s%sTo go on without this record: cdcjoin skip --state DIR ", err->remedy,
+    buf_printf(&remedy, "%s%sTo go on without this record: cdcjoin skip --state ", err->remedy,
                *err->remedy ? "\n" : "");
+    write_shell_word(list->state_dir, &remedy);
+    buf_add_char(&remedy, ' ');
     write_shell_word(failed.topic, &remedy);
     error_set_remedy(err, "%s %" PRId32 " %" PRId64, buf_text(&remedy), failed.partition, failed.offset);
     buf_free(&remedy);

@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     skip_mark *items;
     size_t count;
+    const char *state_dir;
 } skip_list;
 
 MUST_USE bool skips_load(state *s, arena *a, skip_list *out, errinfo *err);

@@ -3,6 +3,7 @@ import fcntl
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import threading
@@ -87,7 +88,7 @@ def loaded(job):
 
 def test_an_edit_publishes_only_the_difference_and_check_says_so_while_the_job_runs(loaded, kafka):
     running = loaded.start()
-    assert "the job goes on from where it stands" in loaded.command("check")
+    assert "the job goes on from where it stands" in loaded.command("check", "--name", "job")
     loaded.edit(query="SELECT id, REPLACE(name, 'b', 'B') FROM items WHERE size > 10")
     assert 'view out is compared with topic "out", and only the difference is published' in loaded.command("check")
     running.stop()
@@ -166,6 +167,16 @@ def test_a_new_source_column_is_refused_once_the_topic_has_lost_its_start(loaded
         assert "its column color STRING was never stored" in report and "now starts at offset" in report
     assert "goes on from where it stands" in loaded.edit(**before).command("check")
     assert "table items: 3 rows" in loaded.command("verify")
+
+
+def test_the_status_names_the_hottest_key(job, kafka):
+    kafka.upsert("parts", *({"id": number, "item": 2} for number in range(5000)))
+    service = job.edit(more=f"""
+        CREATE TABLE parts (id INT PRIMARY KEY NOT ENFORCED, item BIGINT) WITH ({job.to_topic(DEBEZIUM, "parts")});
+        CREATE VIEW named AS SELECT p.id, item, name FROM parts p JOIN items i ON i.id = item;""").start()
+    kafka.upsert("items", {**ITEMS[1], "name": "bb"})
+    wait_for_equal(lambda: service.get("/v1/status").json()["hot_keys"][:1],
+                   [{"view": "named", "key": "i.id=2", "rows": 5000}])
 
 
 def test_views_and_sinks_come_and_go(loaded, kafka):
@@ -420,7 +431,7 @@ def test_skip_passes_one_record_and_the_status_says_so(job, cli, kafka, size):
     kafka.send("items", change("c", {"id": 5, "name": "bad", "size": size}), partition=0)
     kafka.produce("items", change("c", {"id": 6, "name": "f", "size": 1}), partition=0)
     offset = next(item.offset() for item in kafka.consume("items") if b"bad" in item.value())
-    assert f"cdcjoin skip --state DIR items 0 {offset}\n" in job.refusal()
+    assert f"cdcjoin skip --state state items 0 {offset}\n" in job.refusal()
     assert "has not read" in cli.run("skip", "--state", "state", "itmes", 0, offset, status=2).stderr
     cli.run("skip", "--state", "state", "items", 0, offset)
     service = job.start()
@@ -434,10 +445,10 @@ def test_skip_passes_one_record_and_the_status_says_so(job, cli, kafka, size):
 
 def test_a_repair_that_reads_a_table_again_forgets_the_skips_that_were_used(loaded, cli, kafka):
     kafka.produce("items", "{bad", partition=0)
-    address = loaded.refusal().split("cdcjoin skip --state DIR ")[1].split()[:3]
+    address = loaded.refusal().split("cdcjoin skip --state state ")[1].split()[:3]
     cli.run("skip", "--state", "state", *address)
     loaded.run()
-    assert "cdcjoin skip --state DIR" in loaded.command("repair", "--reread", "items", status=1)
+    assert "cdcjoin skip --state state" in loaded.command("repair", "--reread", "items", status=1)
     cli.run("skip", "--state", "state", *address)
     loaded.command("repair", "--reread", "items")
     assert loaded.rows() == [(1, "a"), (2, "b"), (3, "c")]
@@ -448,9 +459,9 @@ def test_skip_passes_a_line_of_a_file(cli):
     cli.write("job.sql", "CREATE TABLE t (id INT) "
                          "WITH ('connector' = 'filesystem', 'path' = 'in.json', 'format' = 'json');"
                          "CREATE TABLE p (id INT) WITH ('connector' = 'print'); INSERT INTO p SELECT * FROM t")
-    report = cli.run("run", "job.sql", "--http", "127.0.0.1:0", status=1).stderr
-    cli.run("skip", "--state", "job.state", *report.split("cdcjoin skip --state DIR ")[1].split())
-    service = cli.start("job.sql", state="job.state")
+    report = cli.run("run", "job.sql", "--http", "127.0.0.1:0", "--state", "Ada's state", status=1).stderr
+    cli.run(*shlex.split(report.split("record: cdcjoin ")[1]))
+    service = cli.start("job.sql", state="Ada's state")
     assert service.output == "+I[2]\n"
 
 
