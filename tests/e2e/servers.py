@@ -65,9 +65,10 @@ class Kafka:
     def client_settings(self) -> dict[str, object]:
         return {"bootstrap.servers": self.brokers, "log_level": 2}
 
-    def consumer(self, group: str, isolation: str) -> Consumer:
+    def consumer(self, group: str, isolation: str, more: dict[str, object] | None = None) -> Consumer:
         return Consumer({**self.client_settings(), "group.id": group, "isolation.level": isolation,
-                         "enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 20})
+                         "enable.auto.commit": False, "enable.partition.eof": True, "fetch.wait.max.ms": 20,
+                         **(more or {})})
 
     def create_topics(self, names: list[str], partitions: int, settings: dict[str, str] | None = None) -> None:
         topics = [NewTopic(name, partitions, config=settings or {}) for name in names]

@@ -17,13 +17,14 @@ BURSTS_PER_SECOND = 10
 
 
 @contextmanager
-def meanwhile(*tasks: Callable[[threading.Event], object]) -> Iterator[None]:
-    """Runs each task on a thread until the block ends, when its event is set. A task's failure is raised then."""
+def meanwhile(*tasks: Callable[[threading.Event], object]) -> Iterator[Callable[[], bool]]:
+    """Runs each task on a thread until the block ends, when its event is set. A task's failure is raised then;
+    the block gets a function that tells whether there is one."""
     done = threading.Event()
     with ThreadPoolExecutor(len(tasks)) as threads:
         results = [threads.submit(task, done) for task in tasks]
         try:
-            yield
+            yield lambda: any(result.done() and result.exception() for result in results)
         finally:
             done.set()
     for result in results:

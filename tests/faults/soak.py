@@ -5,6 +5,7 @@ import random
 import socket
 import time
 from contextlib import suppress
+from statistics import median
 
 from churn import Churn, meanwhile
 from memory import MIB, private_bytes
@@ -60,8 +61,8 @@ def test_nothing_keeps_growing(kafka, name, tmp_path, option):
                        ("changes", 8192, 900), ("changes?with.rows=false", 0, 150),
                        ("changes?domain_name.prefix=1", 65536, 30)])]
         samples, published, began = [], 0, time.monotonic()
-        with meanwhile(churn.steadily(CHANGES_PER_SECOND), *clients):
-            while (elapsed := time.monotonic() - began) < option.minutes * 60:
+        with meanwhile(churn.steadily(CHANGES_PER_SECOND), *clients) as failed:
+            while (elapsed := time.monotonic() - began) < option.minutes * 60 and not failed():
                 samples.append((elapsed, sample(service)))
                 published += len(churn.changelog.read())
                 print(f"{elapsed:6.0f} s, {churn.sent} changes in, {published} out: {samples[-1][1]}", flush=True)
@@ -69,8 +70,10 @@ def test_nothing_keeps_growing(kafka, name, tmp_path, option):
         churn.check(service)
         service.terminate()
 
+    assert churn.sent >= 0.9 * CHANGES_PER_SECOND * option.minutes * 60
+    # A leak moves the median as it does the peak, but one large batch after a stall of the machine does not.
     third = option.minutes * 20
-    peaks = {what: [max(figures[what] for at, figures in samples if at // third == part) for part in range(3)]
-             for what in SLACK}
-    print(f"The peaks in each third of the run: {peaks}")
-    assert [what for what, (_, middle, last) in peaks.items() if last > middle * GROWTH + SLACK[what]] == []
+    levels = {what: [median(figures[what] for at, figures in samples if at // third == part) for part in range(3)]
+              for what in SLACK}
+    print(f"The medians in each third of the run: {levels}")
+    assert [what for what, (_, middle, last) in levels.items() if last > middle * GROWTH + SLACK[what]] == []

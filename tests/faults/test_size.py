@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from contextlib import suppress
@@ -29,12 +30,13 @@ def patience(monkeypatch):
     monkeypatch.setattr(servers, "TIMEOUT_SECONDS", 3600)
 
 
-def load(kafka, topic, rows):
-    """Unlike Reference, it keeps no copy."""
+def load(kafka, topic, count, **columns):
+    """Rows with the ids from 0, which stand for each # in a column. Unlike Reference, it keeps no copy."""
     producer = Producer({**kafka.client_settings(), "enable.idempotence": True, "compression.type": "lz4"})
-    for count, row in enumerate(rows):
-        producer.produce(topic, json.dumps({"before": None, "after": row, "op": "r"}), json.dumps({"id": row["id"]}))
-        if count % 10_000 == 0:
+    pattern = json.dumps({"before": None, "after": {"id": "#", **columns}, "op": "r"}).replace('"#"', "#")
+    for key in range(count):
+        producer.produce(topic, pattern.replace("#", str(key)), f'{{"id": {key}}}')
+        if key % 20_000 == 0:
             assert producer.flush(servers.TIMEOUT_SECONDS) == 0
     assert producer.flush(servers.TIMEOUT_SECONDS) == 0
 
@@ -43,11 +45,18 @@ def hot_row(key, firstname):
     return firstname and view_row(key, HOT_USER, firstname, "last", f"d{key}")
 
 
+def event_start(op, before, after):
+    """An event's bytes up to its source block, with # for the key. Parsing 30 million would take far longer."""
+    event = {"before": hot_row("#", before), "after": hot_row("#", after), "op": op}
+    return json.dumps(event, separators=(",", ":")).replace('"#"', "#").encode()[:-1]
+
+
 def check_history(kafka, topic, domains):
     """Each domain was created, renamed, deleted and given a tombstone, once each. It takes a byte a key to check."""
-    history = [("c", None, "old"), ("u", "old", "new"), ("d", "new", None), None]
+    history = [event_start("c", None, "old"), event_start("u", "old", "new"), event_start("d", "new", None), None]
     stages, unfinished = bytearray(domains), {each.partition for each in kafka.partitions(topic)}
-    consumer = kafka.consumer("history", "read_committed")
+    roomy = {"queued.min.messages": 2_000_000, "queued.max.messages.kbytes": 1 << 19}  # A full queue costs a second.
+    consumer = kafka.consumer("history", "read_committed", roomy)
     consumer.assign([TopicPartition(topic, number, 0) for number in unfinished])
     while unfinished:
         for record in consumer.consume(10_000, 0.1):
@@ -56,12 +65,10 @@ def check_history(kafka, topic, domains):
                 if consumer.get_watermark_offsets(TopicPartition(topic, record.partition()))[1] == record.offset():
                     unfinished.discard(record.partition())
                 continue
-            key = json.loads(record.key())["domain_id"]
-            if expected := history[stages[key]]:
-                (op, before, after), found = expected, json.loads(record.value())
-                assert (found["op"], found["before"], found["after"]) == (op, hot_row(key, before), hot_row(key, after))
-            else:
-                assert record.value() is None
+            digits, value = record.key().removeprefix(b'{"domain_id":')[:-1], record.value()
+            key = int(digits)
+            expected = history[stages[key]]
+            assert value.startswith(expected.replace(b"#", digits)) if expected else value is None
             stages[key] += 1
     consumer.close()
     assert stages.count(len(history)) == domains
@@ -108,8 +115,7 @@ def test_a_hot_user_is_renamed_and_deleted(kafka, name, tmp_path, option):
     kafka.create_topics([source.output], 3)
     source.put("users", HOT_USER, "old", "last")
     source.flush()
-    load(kafka, f"{name}.domains",
-         ({"id": key, "user_id": HOT_USER, "domain_name": f"d{key}"} for key in range(domains)))
+    load(kafka, f"{name}.domains", domains, user_id=HOT_USER, domain_name="d#")
 
     with Victim(tmp_path, name, source.sql) as victim:
         victim.start()
@@ -134,7 +140,7 @@ def test_a_hot_user_is_renamed_and_deleted(kafka, name, tmp_path, option):
             growth = watch.peak_bytes - idle_bytes
             print(f"\n{'Renamed' if firstname else 'Deleted'} with {domains} domains: {growth / MIB:.0f} MiB more "
                   f"private memory; the slowest of {watch.answers} reads took {watch.slowest_seconds:.3f} s")
-            assert growth <= GROWTH_BYTES_MAX
+            assert 0 < growth <= GROWTH_BYTES_MAX
             assert watch.slowest_seconds <= ANSWER_SECONDS_MAX
         victim.terminate()
     check_history(kafka, source.output, domains)
@@ -147,7 +153,7 @@ def forget_cached_pages(path):
 
 def test_a_large_state_answers_at_once_after_a_kill(kafka, name, tmp_path, option):
     source, users, wide = Reference(kafka, name), option.state_mib * MIB // WIDE_ROW_BYTES, "w" * WIDE_ROW_BYTES
-    load(kafka, f"{name}.users", ({"id": key, "firstname": "first", "lastname": wide} for key in range(users)))
+    load(kafka, f"{name}.users", users, firstname="first", lastname=wide)
     source.put("domains", 7, users // 2, "name")
     source.flush()
     with Service(tmp_path, name, source.sql) as service:
@@ -165,3 +171,4 @@ def test_a_large_state_answers_at_once_after_a_kill(kafka, name, tmp_path, optio
         assert rows == [view_row(7, users // 2, "first", wide, "name")]
         assert seconds <= ANSWER_SECONDS_MAX
         service.await_ready()
+    shutil.rmtree(service.state)  # pytest keeps the folders of its last runs.
