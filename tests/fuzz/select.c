@@ -5,7 +5,7 @@
 #include "tests/fuzz/stock.h"
 #include "tests/fuzz/targets.h"
 
-#define LOOKS_MAX 20 /* In place of the time limit, which would make a run depend on the clock. */
+#define LOOKS_MAX 500 /* In place of the time limit, which would make a run depend on the clock. */
 #define ROWS_MAX 2000
 
 typedef struct {
@@ -59,7 +59,8 @@ bool fuzz_select(slice input, arena *a)
     inquiry asked;
     prepared_query q;
     bool ok = syntax_parse_inquiry(&file, arguments, count, a, &asked, &err) &&
-              query_prepare(stock_open().plan, &asked, &pool, &q, &err) && answer(&q, a, &err);
+              query_prepare(stock_open().plan, &asked, (select_watch){is_too_long, &(reply){0}}, &pool, &q, &err) &&
+              answer(&q, a, &err);
     if (!ok) {
         buf shown = {0};
         CHECK((err.kind == ERR_USAGE || err.kind == ERR_INPUT) && err.cause[0]);
