@@ -7,6 +7,7 @@
 #include "base/key.h"
 #include "tests/join/random_query.h"
 #include "tests/join/rig.h"
+#include "tests/join/stir.h"
 
 #define PARTITIONS 2
 #define ROUNDS 25
@@ -24,7 +25,7 @@ typedef struct {
 
 typedef struct {
     unsigned seed;
-    dice dice;
+    dice dice, storage_dice;
     rig rig;
     arena arena;
     sqlite3 *oracle;
@@ -246,6 +247,7 @@ static void play_round(simulation *s, bool ends_load)
         fail_msg("seed %u: %s", s->seed, s->rig.err.cause);
     if (crashes)
         rewind_to_committed(s);
+    stir_state(s->rig.state, &s->storage_dice);
     check(s);
 }
 
@@ -269,7 +271,7 @@ static const char *create_tables(simulation *s)
 /* False if cdcjoin refuses the query, as it does a join that no index can serve. */
 static bool simulate(unsigned seed)
 {
-    simulation s = {.seed = seed, .dice = dice_new(seed * 2654435761U)};
+    simulation s = {.seed = seed, .dice = dice_new(seed * 2654435761U), .storage_dice = dice_new(seed * 40503U)};
     assert_int_equal(sqlite3_open(":memory:", &s.oracle), SQLITE_OK);
     s.query = random_query_new(&s.dice, &s.arena);
     bool accepted = rig_open(&s.rig, create_tables(&s));
