@@ -95,12 +95,16 @@ static kafka_client *open_client(const kafka_properties *properties, const kafka
     int64_t batch_bytes =
         SMALLER(asked ? strtoll(asked, NULL, 0) : BATCH_BYTES, setup->smallest_limit - KAFKA_FRAMING_BYTES);
     int64_t message_bytes = SMALLER(LARGER(setup->largest_limit, 1000), 1000000000);
+    /* A message that the queue cannot hold would wait for room for ever. */
+    const char *queue = kafka_properties_get(properties, "queue.buffering.max.kbytes");
+    int64_t queue_kib =
+        LARGER(queue ? strtoll(queue, NULL, 0) : (QUEUE_BYTES + message_bytes) / 1024, message_bytes / 1024 + 1);
     arena a = {0};
     const kafka_setting settings[] = {
         {"transactional.id", setup->transactional_id, true},
         {"message.max.bytes", arena_printf(&a, "%" PRId64, message_bytes), true},
         {"batch.size", arena_printf(&a, "%" PRId64, LARGER(batch_bytes, 1)), true},
-        {"queue.buffering.max.kbytes", arena_printf(&a, "%" PRId64, (QUEUE_BYTES + message_bytes) / 1024), false},
+        {"queue.buffering.max.kbytes", arena_printf(&a, "%" PRId64, queue_kib), true},
         {"delivery.report.only.error", "true", true},
         {"linger.ms", "20", false}, /* A commit does not wait for it. */
         {"compression.type", "lz4", false},

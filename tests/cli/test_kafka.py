@@ -195,6 +195,14 @@ def test_a_small_queue_loses_nothing(cli, kafka):
     assert ids(service.rows("copy")) == list(range(2000))
 
 
+@pytest.mark.parametrize("limit, size", [("kbytes", "1"), ("messages", "7")])
+def test_a_small_producer_queue_keeps_every_message_in_order(cli, kafka, limit, size):
+    rows = [{"id": number, "name": "x" * 2000} for number in range(1, 41)]
+    kafka.upsert("users", *rows)
+    cli.start(copy_job(kafka, {"properties.queue.buffering.max." + limit: size, "sink.partitioner": "fixed"}))
+    assert [value["after"] for _, value in kafka.consume_json("copy")] == rows
+
+
 def test_metadata_columns_and_headers(cli, kafka):
     kafka.produce("users", change("c", {"id": 1}), {"id": 1}, partition=2, headers={"trace": b"abc"})
     columns = ("id BIGINT PRIMARY KEY NOT ENFORCED, `partition` INT METADATA VIRTUAL, "
