@@ -78,6 +78,7 @@ static bool decide(contest *c)
 {
     diff *d = c->diff;
     tree_entry rival;
+    cursor_limit(c->rivals, c->key, c->key);
     if (!c->owner.ptr && cursor_seek(c->rivals, c->key, &rival) && slice_starts_with(rival.key, c->key)) {
         c->owner = arena_copy(&c->arena, slice_from(rival.key, c->key.len));
         c->after = arena_copy(&c->arena, rival.value);

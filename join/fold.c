@@ -191,11 +191,12 @@ bool fold_changes(const fold *context, buf *arrivals, buf *rows)
 void fold_expire(const fold *f, const tree *tr, int64_t age_s, size_t count, buf *from)
 {
     cursor *c = cursor_open(txn_reader(f->txn), tr);
+    cursor_show_deleted(c); /* So that `count` bounds the work. */
     buf expired = {0};
     tree_entry found;
     bool more = cursor_seek(c, buf_slice(from), &found);
     for (; more && count > 0; more = cursor_step(c, &found), count--)
-        if (row_get(found.value, 0).i < f->now_s - age_s)
+        if (found.value.len && row_get(found.value, 0).i < f->now_s - age_s)
             BUF_PUSH(&expired, tree_edit) = (tree_edit){.key = arena_copy(f->arena, found.key)};
     from->len = 0;
     if (more)

@@ -4,6 +4,7 @@
 #include "base/key.h"
 #include "base/sort.h"
 #include "base/text.h"
+#include "join/scratch.h"
 #include "join/stored.h"
 #include "state/spill.h"
 
@@ -21,9 +22,7 @@ typedef struct {
 static bool add_parts(indexer *x, buf *out)
 {
     bool holds;
-    if (x->scratch.bytes > 64 * KIB)
-        arena_reset(&x->scratch);
-    if (!expr_holds(x->index->filter, x->rows, &x->scratch, &holds, x->err))
+    if (!expr_holds(x->index->filter, x->rows, scratch_reuse(&x->scratch), &holds, x->err))
         return false;
     for (size_t i = 0; holds && i < x->index->part_count; i++) {
         value v;

@@ -45,16 +45,18 @@ tree_edit overlay_get(overlay *o, slice key)
     return (tree_edit){key, stored, stored};
 }
 
-void overlay_seek(overlay *o, slice key)
+void overlay_seek(overlay *o, slice prefix, slice key)
 {
     gallop(o, key);
-    o->has_stored = cursor_seek(stored_cursor(o), key, &o->stored);
+    o->prefix = prefix;
+    cursor_limit(stored_cursor(o), prefix, prefix);
+    o->has_stored = cursor_seek(o->cursor, key, &o->stored);
 }
 
-bool overlay_next(overlay *o, slice prefix, tree_edit *out)
+bool overlay_next(overlay *o, tree_edit *out)
 {
-    bool edited = o->at < o->count && slice_starts_with(o->edits[o->at].key, prefix);
-    bool stored = o->has_stored && slice_starts_with(o->stored.key, prefix);
+    bool edited = o->at < o->count && slice_starts_with(o->edits[o->at].key, o->prefix);
+    bool stored = o->has_stored && slice_starts_with(o->stored.key, o->prefix);
     if (!edited && !stored)
         return false;
     int order = edited && stored ? slice_compare(o->edits[o->at].key, o->stored.key) : edited ? -1 : 1;

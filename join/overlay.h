@@ -15,6 +15,7 @@ typedef struct {
     cursor *cursor; /* Opened on first use. */
     const tree_edit *edits;
     size_t count, at;
+    slice prefix;
     bool has_stored;
     tree_entry stored;
 } overlay;
@@ -24,5 +25,5 @@ overlay overlay_new(snapshot *snap, const tree *tr, const buf *edits);
 
 /* All are quickest when called with ascending keys. */
 tree_edit overlay_get(overlay *o, slice key);
-void overlay_seek(overlay *o, slice key);
-bool overlay_next(overlay *o, slice prefix, tree_edit *out); /* False past the keys that start with `prefix`. */
+void overlay_seek(overlay *o, slice prefix, slice key); /* `key` starts with `prefix`, which it borrows. */
+bool overlay_next(overlay *o, tree_edit *out);          /* False past the keys that start with it. */

@@ -72,6 +72,7 @@ static bool scan_range(scanner *s, route r, const index_plan *index)
     slice resume = w->trail ? cut(trail_expected(w->trail), 2 * KEY_BYTES_MAX) : NO_SLICE;
     inlet *in = walk_open(w, r);
     cursor *c = cursor_open(w->snap, index ? index->tree : w->view->leaves[r.leaf].table->rows);
+    cursor_limit(c, low, high);
     tree_entry found;
     bool more = s->request->descending ? seek_last(c, resume.ptr ? resume : high, &found)
                                        : cursor_seek(c, resume.ptr ? resume : low, &found);

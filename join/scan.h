@@ -26,12 +26,6 @@ typedef struct {
     bool (*rejects)(void *context, size_t leaf, slice fields);
 } scan_request;
 
-/* Whether `key` lies beyond an upper bound such as `high` above. */
-static inline bool key_is_past(slice key, slice high)
-{
-    return slice_compare((slice){key.ptr, SMALLER(key.len, high.len)}, high) > 0;
-}
-
 typedef enum { SCAN_MORE, SCAN_STOP /* after this row */, SCAN_FAIL /* with `err` filled */ } scan_verdict;
 
 /* `row` has every field of the view's schema, and lasts for the call. */

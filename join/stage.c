@@ -313,8 +313,8 @@ static bool look_up_index(stage *s, group *g, uint32_t number, trail *path, size
         buf_add(key, (slice){trail_expected(path).ptr, SMALLER(trail_expected(path).len, KEY_BYTES_MAX)});
         start = buf_slice(key);
     }
-    overlay_seek(&f->index, start);
-    for (tree_edit found; overlay_next(&f->index, g->key, &found);) {
+    overlay_seek(&f->index, g->key, start);
+    for (tree_edit found; overlay_next(&f->index, &found);) {
         if (rows-- == 0) {
             g->resume = found.key;
             return true;

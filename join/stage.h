@@ -1,5 +1,6 @@
 /* join/stage.h: the parts of a walk: inlets, which turn a leaf's rows into tuples, and the stages that they climb. */
 #pragma once
+#include "join/scratch.h"
 #include "join/walk.h"
 
 typedef struct {
@@ -40,9 +41,7 @@ static inline tuple *tuple_new(walk *w)
 /* Where expressions put their results, which last until the next call. */
 static inline arena *walk_scratch(walk *w)
 {
-    if (w->scratch.bytes > 64 * KIB)
-        arena_reset(&w->scratch);
-    return &w->scratch;
+    return scratch_reuse(&w->scratch);
 }
 
 /* Counts rows read or pairs tried. False if the walk is cancelled. */

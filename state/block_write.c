@@ -9,8 +9,9 @@ typedef struct {
     snapshot *writes;
     MDB_cursor *mdb;
     bool marks_deletions;
-    buf old;          /* A copy of the block being merged, which has left the database. */
-    buf following;    /* The key of the block after it; empty if there is none. */
+    buf old;       /* A copy of the block being merged, which has left the database. */
+    buf following; /* The key of the block after it; empty if there is none. */
+    bool following_is_large;
     buf merged, ends; /* Entries not yet written, and the uint32_t at which each ends. */
 } packer;
 
@@ -88,7 +89,14 @@ static void add_entry(packer *p, const tree_edit *edit)
     BUF_PUSH(&p->ends, uint32_t) = (uint32_t)p->merged.len;
 }
 
-/* Takes out the block that `key` belongs in, which is the last if the key lies beyond them all. */
+static void set_following(packer *p, MDB_val name, MDB_val found)
+{
+    buf_add(&p->following, from_mdb(name));
+    p->following_is_large = found.mv_size > BLOCK_BYTES_MAX;
+}
+
+/* Takes out the block that `key` belongs in, which is the last if the key lies beyond them all. An entry too large to
+ * share a block stays where it is, unless it is the key's own. */
 static block take_old(packer *p, slice key)
 {
     MDB_val name = to_mdb(key), found;
@@ -97,10 +105,15 @@ static block take_old(packer *p, slice key)
     p->old.len = p->following.len = 0;
     if (!exists)
         return (block){0};
+    int order = found.mv_size > BLOCK_BYTES_MAX ? slice_compare(key, from_mdb(name)) : 0;
+    if (order < 0)
+        set_following(p, name, found);
+    if (order != 0)
+        return (block){0};
     buf_add(&p->old, from_mdb(found));
     if (succeeded(p->writes, mdb_cursor_del(p->mdb, 0)) &&
         succeeded(p->writes, mdb_cursor_get(p->mdb, &name, &found, MDB_NEXT)))
-        buf_add(&p->following, from_mdb(name));
+        set_following(p, name, found);
     return block_of(p->writes, buf_slice(&p->old));
 }
 
@@ -111,7 +124,8 @@ static const tree_edit *merge(packer *p, const block *old, const tree_edit *edit
     for (; edit < end; edit++) {
         prefetch_bytes(edit[SMALLER(PREFETCH_STEP, (size_t)(end - edit) - 1)].key);
         size_t at = kept < old->count ? block_search(old, kept, edit->key) : kept;
-        if (at == old->count && p->following.len)
+        if (at == old->count && p->following.len &&
+            (old->count > 0 || slice_compare(edit->key, buf_slice(&p->following)) >= 0))
             break;
         keep_entries(p, old, kept, at);
         kept = at + (at < old->count && slice_equal(block_entry(old, at).key, edit->key));
@@ -135,7 +149,7 @@ void blocks_write(snapshot *writes, MDB_dbi database, const tree_edit *edits, si
         edits = merge(&p, &old, edits, end);
         size_t bytes = waiting_bytes(&p);
         joins =
-            p.following.len && bytes > 0 &&
+            p.following.len && !p.following_is_large && bytes > 0 &&
             (bytes < NEARLY_EMPTY_BYTES || (edits < end && slice_compare(edits->key, buf_slice(&p.following)) <= 0));
         if (!joins)
             write_rest(&p);

@@ -13,7 +13,8 @@ struct cursor {
     const memo *memos[LIVE_GENERATIONS];
     block_cursor recent, main;
     unsigned valid, leading; /* Sets of levels: those at an entry, and those at the key last given. */
-    bool backward;
+    slice low, high;
+    bool backward, shows_deleted;
 };
 
 cursor *cursor_open(snapshot *snap, const tree *tr)
@@ -46,6 +47,17 @@ void cursors_close_since(snapshot *snap, const cursor *mark)
 {
     while (snap->cursors != mark)
         close_newest(snap);
+}
+
+void cursor_limit(cursor *c, slice low, slice high)
+{
+    c->low = low;
+    c->high = high;
+}
+
+void cursor_show_deleted(cursor *c)
+{
+    c->shows_deleted = true;
 }
 
 static const memo *step_memo(const cursor *c, size_t age, const memo *from)
@@ -141,8 +153,10 @@ static bool settle(cursor *c, tree_entry *out)
             }
             c->leading |= order <= 0 ? 1U << first_of(rest) : 0;
         }
-        if (out->value.len)
+        if (out->value.len || c->shows_deleted)
             return true;
+        if (c->backward ? slice_compare(out->key, c->low) < 0 : key_is_past(out->key, c->high))
+            c->valid = c->leading = 0;
     }
     return false;
 }

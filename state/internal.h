@@ -64,7 +64,7 @@ struct snapshot {
     MDB_txn *mdb;
     commit_head head;
     journal_span journal;
-    memtable *memtables[LIVE_GENERATIONS]; /* The newer first; NULL where there is none. */
+    memtable *memtables[LIVE_GENERATIONS]; /* The newer first, or a direct txn's own; NULL where there is none. */
     bool writable;
     int failure; /* The first LMDB error. */
     cursor *cursors;
@@ -113,6 +113,7 @@ void journal_attach(snapshot *snap);
 void journal_detach(snapshot *snap);
 bool journal_takes(txn *t, const tree_edit *edits, size_t count); /* If not, it has ended. */
 void journal_write(txn *t, const tree *tr, const tree_edit *edits, size_t count);
+void journal_gather(txn *t, const tree *tr, const tree_edit *edit); /* Once it has ended. */
 void journal_end(txn *t);                    /* Stores all that it holds; the rest of this commit goes to the trees. */
 void journal_prepare(txn *t);                /* Before each commit, */
 void journal_finish(txn *t, bool committed); /* and after it or an abort. */

@@ -5,6 +5,7 @@
  * the trees, in key order. Each commit's head names its live generations, so a snapshot knows which to read.
  *
  * 1. A live generation overrides the trees. So a commit that writes to the trees itself first stores and ends both.
+ *    After that it gathers its single edits in a memtable of its own, since each would rewrite a whole block.
  * 2. Storing an edit twice is harmless, so how far that has come need not survive a restart.
  *
  * A record is a row: a tree's name, then keys and values in turn, with an empty value for a deletion. */
@@ -119,11 +120,30 @@ static void store_oldest(txn *t, size_t budget_bytes)
     t->stored = (store_point){0};
 }
 
+static void store_gathered(txn *t)
+{
+    store(t, t->reader.memtables[0], SIZE_MAX);
+    t->stored = (store_point){0};
+    journal_detach(&t->reader);
+}
+
+void journal_gather(txn *t, const tree *tr, const tree_edit *edit)
+{
+    memtable **gathered = &t->reader.memtables[0];
+    if (!*gathered)
+        *gathered = memtable_new(TREE_HANDLES_MAX);
+    memtable_put(*gathered, tr->number, edit->key, edit->value, txn_version(t));
+    if (memtable_bytes(*gathered) >= GENERATION_BYTES)
+        store_gathered(t);
+}
+
 void journal_end(txn *t)
 {
     journal_span *live = &t->reader.journal;
-    if (t->direct)
+    if (t->direct) {
+        store_gathered(t);
         return;
+    }
     while (live->first <= live->last)
         store_oldest(t, SIZE_MAX);
     live->last = live->first;
@@ -175,6 +195,8 @@ void journal_write(txn *t, const tree *tr, const tree_edit *edits, size_t count)
 void journal_prepare(txn *t)
 {
     snapshot *writes = &t->reader;
+    if (t->direct)
+        store_gathered(t);
     bool full = writes->memtables[0] && memtable_bytes(writes->memtables[0]) >= GENERATION_BYTES;
     if (writes->journal.first < writes->journal.last) {
         size_t owed = t->stored.owed_bytes + 2 * t->journaled_bytes;

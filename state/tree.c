@@ -107,5 +107,9 @@ void tree_write(txn *t, const tree *tr, const tree_edit *edits, size_t count)
 
 void tree_put(txn *t, const tree *tr, slice key, slice contents)
 {
-    tree_write(t, tr, &(tree_edit){.key = key, .value = contents}, 1);
+    tree_edit edit = {.key = key, .value = contents};
+    if (t->direct)
+        journal_gather(t, tr, &edit);
+    else
+        tree_write(t, tr, &edit, 1);
 }

@@ -42,6 +42,17 @@ cursor *cursor_open(snapshot *snap, const tree *tr); /* Closed with the snapshot
 const cursor *cursor_newest(const snapshot *snap);
 void cursors_close_since(snapshot *snap, const cursor *mark);
 
+/* Whether `key` lies beyond `high` and all the keys that start with it. */
+static inline bool key_is_past(slice key, slice high)
+{
+    return slice_compare((slice){key.ptr, SMALLER(key.len, high.len)}, high) > 0;
+}
+
+/* A walk passes over the keys that were deleted lately, and they can be many. After this it may end instead, below
+ * `low` or past `high`. Both are borrowed, and either may be empty. */
+void cursor_limit(cursor *c, slice low, slice high);
+void cursor_show_deleted(cursor *c); /* After this, walks give those keys too, with an empty value. */
+
 slice cursor_get(cursor *c, slice key);                  /* Absent if there is none. Ends any walk. */
 bool cursor_seek(cursor *c, slice key, tree_entry *out); /* To the first key at or after `key`, which may be empty. */
 bool cursor_seek_before(cursor *c, slice key, tree_entry *out); /* To the last key before `key`. */

@@ -195,6 +195,22 @@ static void a_wide_fan_out_and_a_large_truncate_reach_every_row(void **unused)
     rig_close(&r);
 }
 
+/* The first delete leaves a run of marks in the index, and the second looks up a key at each. */
+static void deleting_every_child_and_then_every_parent_leaves_nothing(void **unused)
+{
+    enum { ROWS = 15000 };
+    rig r;
+    assert_true(rig_open(&r, TABLES "CREATE VIEW v AS SELECT o.id, m.k FROM one o LEFT JOIN many m ON m.k = o.id"));
+    assert_true(rig_finish_load(&r));
+    for (int step = 0; step < 4; step++) {
+        for (int i = 0; i < ROWS; i++)
+            put_pair(&r, step % 3 ? "many" : "one", step < 2 ? "c" : "d", i, i);
+        assert_true(rig_commit(&r));
+        assert_int_equal(rig_replayed(&r).count, step < 3 ? ROWS : 0);
+    }
+    rig_close(&r);
+}
+
 static void keys_past_the_limit_of_lmdb_stay_apart(void **unused)
 {
     rig r;
@@ -261,6 +277,7 @@ int main(void)
         cmocka_unit_test(a_hot_key_is_named_only_if_the_view_shows_it),
         cmocka_unit_test(a_failed_read_quotes_no_hidden_value),
         cmocka_unit_test(a_wide_fan_out_and_a_large_truncate_reach_every_row),
+        cmocka_unit_test(deleting_every_child_and_then_every_parent_leaves_nothing),
         cmocka_unit_test(keys_past_the_limit_of_lmdb_stay_apart),
         cmocka_unit_test(a_long_chain_and_a_wide_star),
     };

@@ -226,6 +226,72 @@ static void a_dropped_or_cleared_tree_does_not_come_back_from_the_journal(void *
     modelled_free(m);
 }
 
+/* Under an old snapshot, as a backup holds, LMDB reuses no page, not even one that the same commit wrote. */
+static void single_writes_in_a_large_commit_share_their_pages(void **unused)
+{
+    modelled *m = modelled_new();
+    snapshot *old = snapshot_open(m->state, &err);
+    for (int round = 1; round <= 3; round++) {
+        txn *t = state_begin(m->state, &err);
+        journal_end(t);
+        for (int i = 0; i < (round == 3 ? 2 * KEYS : 100); i++) {
+            int number = roll(&m->dice, KEYS);
+            m->model[number] = roll(&m->dice, 4) ? 7 : 0;
+            tree_put(t, m->tree, m->keys[number], m->model[number] ? (slice){"7", 2} : NO_SLICE);
+            if (i % 50000 == 50)
+                edit_some(m, t, m->model, 8, 100, 4);
+        }
+        expect_tree(txn_reader(t), m->tree, m->model, m->keys, &m->dice);
+        assert_true(state_commit(t, &err));
+        expect_model(m);
+    }
+    assert_in_range(state_size_bytes(m->state), 1, 8 * MIB);
+    snapshot_close(old);
+    modelled_free(m);
+}
+
+static void a_large_value_is_not_written_again_for_its_neighbours(void **unused)
+{
+    enum { LARGE = 10 };
+    modelled *m = modelled_new();
+    slice large = slice_of(arena_printf(&m->arena, "%-*d", (int)MIB, 1));
+    const char *address = NULL;
+    for (int round = 0; round <= 4; round++) {
+        int number = LARGE + (int[]){0, -2, -1, -2, 1}[round];
+        txn *t = state_begin(m->state, &err);
+        journal_end(t);
+        tree_put(t, m->tree, m->keys[number], round ? SLICE("1 ") : large);
+        m->model[number] = 1;
+        assert_true(state_commit(t, &err));
+        expect_model(m);
+        snapshot *snap = snapshot_open(m->state, &err);
+        const char *now = cursor_get(cursor_open(snap, m->tree), m->keys[LARGE]).ptr;
+        assert_true(!address || now == address);
+        address = now;
+        snapshot_close(snap);
+    }
+    modelled_free(m);
+}
+
+static void a_walk_within_limits_does_not_pass_the_deleted_keys_beyond_them(void **unused)
+{
+    modelled *m = modelled_new();
+    txn *t = state_begin(m->state, &err);
+    for (int i = 0; i < 100; i++)
+        tree_put(t, m->tree, m->keys[i], i == 0 || i == 50 || i == 99 ? SLICE("1") : NO_SLICE);
+    cursor *c = cursor_open(txn_reader(t), m->tree);
+    tree_entry found;
+    cursor_limit(c, m->keys[40], m->keys[60]);
+    assert_true(cursor_seek(c, m->keys[40], &found) && slice_equal(found.key, m->keys[50]));
+    assert_false(cursor_step(c, &found));
+    assert_true(cursor_seek_before(c, m->keys[60], &found) && slice_equal(found.key, m->keys[50]));
+    assert_false(cursor_step(c, &found));
+    cursor_show_deleted(c);
+    assert_true(cursor_seek(c, m->keys[40], &found) && slice_equal(found.key, m->keys[40]) && !found.value.len);
+    state_abort(t);
+    modelled_free(m);
+}
+
 static void commit_changes(state *s, int count, size_t size, bool commit)
 {
     char *row = must_calloc(size, 1);
@@ -380,6 +446,9 @@ int main(void)
         cmocka_unit_test(a_tree_equals_its_model_through_the_journal_with_aborts_restarts_and_old_snapshots),
         cmocka_unit_test(blocks_stay_right_and_well_filled_under_any_density_and_size_of_edits),
         cmocka_unit_test(a_dropped_or_cleared_tree_does_not_come_back_from_the_journal),
+        cmocka_unit_test(single_writes_in_a_large_commit_share_their_pages),
+        cmocka_unit_test(a_large_value_is_not_written_again_for_its_neighbours),
+        cmocka_unit_test(a_walk_within_limits_does_not_pass_the_deleted_keys_beyond_them),
         cmocka_unit_test(the_outbox_holds_what_was_committed_and_no_more),
         cmocka_unit_test(changes_come_back_as_they_were_whatever_before_and_after_share),
         cmocka_unit_test(damage_to_the_outbox_is_found),
