@@ -85,7 +85,8 @@ static void add_entry(packer *p, const tree_edit *edit)
 {
     memcpy(buf_extend(&p->merged, sizeof(uint16_t)), &(uint16_t){(uint16_t)edit->key.len}, sizeof(uint16_t));
     buf_add(&p->merged, edit->key);
-    buf_add(&p->merged, edit->value);
+    if (edit->value.ptr)
+        buf_add(&p->merged, edit->value);
     BUF_PUSH(&p->ends, uint32_t) = (uint32_t)p->merged.len;
 }
 

@@ -127,9 +127,10 @@ bool outbox_next_change(outbox_block *block, view_change *change)
         return true;
     size_t tail = (size_t)row_next(&block->changes).i;
     block->room->len = 0;
-    buf_add(block->room, (slice){after.ptr, (size_t)head.i});
+    if (after.ptr)
+        buf_add(block->room, (slice){after.ptr, (size_t)head.i});
     buf_add(block->room, row_next(&block->changes).s);
-    if (tail)
+    if (after.ptr)
         buf_add(block->room, slice_from(after, after.len - tail));
     change->before = buf_slice(block->room);
     return true;
