@@ -54,7 +54,7 @@ static void write_histogram(const char *metric, const sample *labelled, const hi
 
 static void write_family(const family *f, const survey *s, buf *out)
 {
-    const sample *end = s->samples + s->count;
+    const sample *end = END_OF(s->samples, s->count);
     for (size_t i = 0; f->figures[i].member; i++) {
         const char *metric = f->figures[i].metric;
         write_heading(metric, strstr(metric, "_total") ? "counter" : "gauge", f->figures[i].help, out);

@@ -126,7 +126,7 @@ static slice spell(relay *hub, const subscriber *s, offer *o, bool was, bool is)
 {
     const selection *selected = &s->params->selected;
     const char *name = !was ? "insert" : is ? "update" : "delete";
-    spelling *known = o->spellings, *end = known + o->spelling_count;
+    spelling *known = o->spellings, *end = END_OF(known, o->spelling_count);
     while (known < end && (known->name != name || !same_selection(known->selected, selected)))
         known++;
     if (known == end) {

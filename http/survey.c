@@ -88,14 +88,14 @@ static void survey_pipeline(survey *s)
     const pipeline_status *p = &s->pipeline;
     for (size_t i = 0; i < p->input_count; i++)
         survey_input(s, &p->inputs[i]);
-    for (const table_status *t = p->tables; t != p->tables + p->table_count; t++)
+    for (const table_status *t = p->tables; t != END_OF(p->tables, p->table_count); t++)
         ADD_SAMPLE(s, &table_family, {t->name},
                    {(double)t->records, (double)t->skipped_records, (double)t->nulled_fields, (double)t->dead_letters,
                     (double)t->rows, (double)t->held_rows},
                    NULL);
-    for (const view_status *v = p->views; v != p->views + p->view_count; v++)
+    for (const view_status *v = p->views; v != END_OF(p->views, p->view_count); v++)
         ADD_SAMPLE(s, &view_family, {v->name}, {(double)v->changes}, NULL);
-    for (const sink_status *k = p->sinks; k != p->sinks + p->sink_count; k++)
+    for (const sink_status *k = p->sinks; k != END_OF(p->sinks, p->sink_count); k++)
         ADD_SAMPLE(s, &sink_family, {k->name}, {(double)k->changes, (double)k->version, (double)k->backlog_bytes},
                    NULL);
 }

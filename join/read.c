@@ -61,7 +61,7 @@ static bool sieve_rejects(void *context, size_t leaf, slice fields)
 static const entry *entry_of_leaf(const read_plan *p, size_t leaf)
 {
     const view_plan *v = p->query.view;
-    for (const entry *e = v->entries; e != v->entries + v->entry_count; e++)
+    for (const entry *e = v->entries; e != END_OF(v->entries, v->entry_count); e++)
         if (!e->index && e->route->leaf == leaf && read_plan_requires(p, leaf))
             return e;
     return NULL;

@@ -66,7 +66,7 @@ static size_t source_column(const read_plan *p, const filter *f, size_t leaf)
 
 bool read_plan_rejects(const read_plan *p, size_t leaf, slice fields)
 {
-    for (const filter *f = p->query.filters; f != p->query.filters + p->query.filter_count; f++) {
+    for (const filter *f = p->query.filters; f != END_OF(p->query.filters, p->query.filter_count); f++) {
         size_t column = source_column(p, f, leaf);
         if (column == NO_COLUMN)
             continue;
@@ -79,7 +79,7 @@ bool read_plan_rejects(const read_plan *p, size_t leaf, slice fields)
 
 bool read_plan_requires(const read_plan *p, size_t leaf)
 {
-    for (const filter *f = p->query.filters; f != p->query.filters + p->query.filter_count; f++)
+    for (const filter *f = p->query.filters; f != END_OF(p->query.filters, p->query.filter_count); f++)
         if (f->test != FILTER_NULL && source_column(p, f, leaf) != NO_COLUMN)
             return true;
     return false;
@@ -311,7 +311,7 @@ column_span read_plan_span(const read_plan *p, arena *a)
     size_t column = NO_COLUMN;
     bool *part = ARENA_NEW(a, bool, q->view->view->schema.field_count);
     const entry index = {.part_columns = (const bool *[]){part}, .part_count = 1};
-    for (const filter *f = q->filters; f != q->filters + q->filter_count; f++) {
+    for (const filter *f = q->filters; f != END_OF(q->filters, q->filter_count); f++) {
         part[f->column] = true;
         fit other = fit_entry(q, &index);
         part[f->column] = false;
