@@ -120,8 +120,12 @@ class Stopwatch:
 
 def run_trial(kafka: Kafka, trial: Trial, engine_type: type[Engine], scale: float, seed: int) -> Iterator[Measurement]:
     """Yields each phase once its output has been checked."""
+    def delete_topics(failure: type[BaseException] | None, *details: object) -> None:
+        if failure is not KeyboardInterrupt:  # The same signal may have stopped the broker, and this would wait for it.
+            kafka.delete_topics(trial.prefix)
+
     with ExitStack() as stack:
-        stack.callback(kafka.delete_topics, trial.prefix)
+        stack.push(delete_topics)
         kafka.create_topics([*trial.inputs, *trial.outputs], trial.workload.partitions)
         stopwatch = stack.enter_context(closing(Stopwatch(kafka, trial)))
         driver = stack.enter_context(driver_type(trial.workload)(trial, scale, seed))

@@ -207,7 +207,7 @@ WORKLOADS: dict[str, Workload | Stream] = {
     ], size=0.04),
     "envelopes": replace(JOIN, format="envelopes", size=0.5),
     "avro": replace(JOIN, format="avro"),
-    "csv": replace(JOIN, format="csv"),
+    "csv": replace(JOIN, format="csv", size=0.7),
     **{codec: replace(JOIN, compression=codec) for codec in ("gzip", "snappy", "lz4", "zstd")},
     "1-partition": replace(JOIN, partitions=1),
     "64-partitions": replace(JOIN, partitions=64),
