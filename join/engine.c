@@ -307,7 +307,7 @@ bool engine_apply(engine *e, const logged_change *changes, size_t count, bool ca
         }
         start = i + 1;
     }
-    return commit_changes(e, changes + start, count - start, caught_up, culprit, err);
+    return commit_changes(e, END_OF(changes, start), count - start, caught_up, culprit, err);
 }
 
 bool engine_settle(engine *e, errinfo *err)

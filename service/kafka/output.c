@@ -19,7 +19,7 @@
 static size_t frame_bytes(const field *fields, size_t count)
 {
     size_t bytes = 0;
-    for (const field *f = fields; f < fields + count; f++)
+    for (const field *f = fields; f != END_OF(fields, count); f++)
         bytes += FIELD_BYTES + 2 * ESCAPED_BYTES * (f->name ? strlen(f->name) : 0) +
                  frame_bytes(f->type.fields, f->type.field_count);
     return bytes;
