@@ -14,3 +14,9 @@ void thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
     }
     pthread_setname_np(*thread, name);
 }
+
+size_t thread_cores(void)
+{
+    cpu_set_t usable;
+    return sched_getaffinity(0, sizeof usable, &usable) == 0 ? (size_t)CPU_COUNT(&usable) : 1;
+}

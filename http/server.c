@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <microhttpd.h>
 #include <netinet/in.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -257,8 +256,7 @@ static unsigned connection_limit(void)
 
 static unsigned thread_count(void)
 {
-    cpu_set_t usable;
-    return sched_getaffinity(0, sizeof usable, &usable) == 0 ? (unsigned)SMALLER(CPU_COUNT(&usable), THREADS_MAX) : 1;
+    return (unsigned)SMALLER(thread_cores(), THREADS_MAX);
 }
 
 /* -1 on failure. */

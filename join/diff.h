@@ -1,7 +1,7 @@
 /* join/diff.h: a view's net changes in one commit, written to the outbox. Pipeline thread only. */
 #pragma once
-#include "join/overlay.h"
 #include "join/recall.h"
+#include "join/tuples.h"
 #include "state/spill.h"
 
 /* One view in one commit. */
@@ -11,18 +11,16 @@ typedef struct {
     txn *txn;
     outbox *outbox;
     sink_access sinks;
-    spill *tuples, *claims; /* Empty, and left so. */
+    spill *compared, *claims; /* Empty, and left so. */
     const char *spill_dir;
     errinfo *err;
 
     comparison *comparison; /* While set, the rows for the sink go there. */
-    uint64_t changes, rows_read;
-    size_t widest;  /* The most rows that one changed row reached, */
-    buf widest_key; /* and under which join key. The caller frees it. */
+    uint64_t changes;
 } diff;
 
-/* What the batch changes. */
-MUST_USE bool diff_batch(diff *d, const table_delta *deltas);
+/* What the batch changes, from a search that has been started for this view. */
+MUST_USE bool diff_batch(diff *d, tuples *changed, walk_tally *sum);
 
 /* Settles a pending view: publishes whatever brings its destination in line with its rows. */
 MUST_USE bool diff_settle(diff *d, sink_tally *out);

@@ -1,5 +1,5 @@
-/* join/engine.c: one commit: fold the changes, work out the index edits and each view's net changes, then write.
- * Until that last step, everything reads the previous commit with the batch laid over it. */
+/* join/engine.c: one commit: fold the changes, work out the index edits and each view's net changes, and write.
+ * The views read only the previous commit with the batch laid over it, so the trees are written meanwhile. */
 #include "join/engine.h"
 
 #include <stdlib.h>
@@ -26,7 +26,8 @@ struct engine {
     inputs *inputs;
     bool *pending; /* By view. */
     size_t pending_count;
-    spill *tuples, *claims;
+    tuples *changed;
+    spill *compared, *claims;
     view_tally *tallies; /* By view. */
 
     /* By table. */
@@ -54,7 +55,8 @@ engine *engine_open(const job_edit *edit, state *s, sink_access sinks, errinfo *
                   .sinks = sinks,
                   .inputs = inputs_load(p, snap),
                   .pending = ARENA_NEW(&p->arena, bool, p->job->view_count),
-                  .tuples = spill_new(state_dir(s), SORT_MEMORY_BYTES),
+                  .changed = tuples_new(s),
+                  .compared = spill_new(state_dir(s), SORT_MEMORY_BYTES),
                   .claims = spill_new(state_dir(s), SORT_MEMORY_BYTES / 2),
                   .tallies = ARENA_NEW(&p->arena, view_tally, p->job->view_count),
                   .arrivals = ARENA_NEW(&p->arena, buf, tables),
@@ -93,7 +95,8 @@ void engine_rest(engine *e)
 {
     clear_tables(e, buf_free);
     arena_free(&e->arena);
-    spill_release(e->tuples);
+    tuples_rest(e->changed);
+    spill_release(e->compared);
     spill_release(e->claims);
 }
 
@@ -107,8 +110,9 @@ void engine_close(engine *e)
         buf_free(&e->expiry[i].handover);
     }
     for (size_t i = 0; i < e->plan->job->view_count; i++)
-        buf_free(&e->tallies[i].widest_key);
-    spill_free(e->tuples);
+        buf_free(&e->tallies[i].walked.widest_key);
+    tuples_free(e->changed);
+    spill_free(e->compared);
     spill_free(e->claims);
     inputs_free(e->inputs);
     free(e);
@@ -168,34 +172,28 @@ static fold fold_for(engine *e, size_t table_number)
                   .err = e->err};
 }
 
-/* Without `deltas` it settles the pending views; with them it diffs the others. */
-static bool diff_views(engine *e, const table_delta *deltas)
+static diff diff_for(engine *e, size_t view_number)
 {
-    bool ok = true;
-    for (size_t i = 0; ok && i < e->plan->job->view_count; i++) {
-        if (e->pending[i] == (deltas != NULL))
-            continue;
-        diff d = {.view = &e->plan->views[i],
+    return (diff){.view = &e->plan->views[view_number],
                   .before = e->before,
                   .txn = e->txn,
                   .outbox = state_outbox(e->state),
                   .sinks = e->sinks,
-                  .tuples = e->tuples,
+                  .compared = e->compared,
                   .claims = e->claims,
                   .spill_dir = state_dir(e->state),
                   .err = e->err};
-        view_tally *tally = &e->tallies[i];
-        ok = deltas ? diff_batch(&d, deltas) : diff_settle(&d, &tally->settlement);
-        tally->changes += ok ? d.changes : 0;
-        tally->rows_read += d.rows_read;
-        if (d.widest > tally->widest) {
-            tally->widest = d.widest;
-            tally->widest_key.len = 0;
-            buf_add(&tally->widest_key, buf_slice(&d.widest_key));
-        }
-        buf_free(&d.widest_key);
+}
+
+static bool settle_views(engine *e)
+{
+    for (size_t i = 0; i < e->plan->job->view_count; i++) {
+        diff d = diff_for(e, i);
+        if (e->pending[i] && !diff_settle(&d, &e->tallies[i].settlement))
+            return false;
+        e->tallies[i].changes += d.changes;
     }
-    return ok;
+    return true;
 }
 
 static void write_edits(engine *e, const tree *tr, const buf *edits)
@@ -222,6 +220,12 @@ static void write_table(engine *e, size_t number)
         write_edits(e, t->indexes[i]->tree, &delta->indexes[i]);
 }
 
+static void write_tables(engine *e, size_t *written)
+{
+    for (; *written < e->plan->job->table_count; ++*written)
+        write_table(e, *written);
+}
+
 /* Everything that follows from the edits of rows. */
 static bool apply_rows(engine *e)
 {
@@ -231,10 +235,18 @@ static bool apply_rows(engine *e)
             if (!index_edits(t, t->indexes[i], &delta->rows, &e->arena, &delta->indexes[i], e->err))
                 return false;
     }
-    if (!diff_views(e, e->deltas))
-        return false;
-    for (size_t i = 0; i < e->plan->job->table_count; i++)
-        write_table(e, i);
+    size_t written = 0;
+    for (size_t i = 0; i < e->plan->job->view_count; i++) {
+        if (e->pending[i])
+            continue;
+        diff d = diff_for(e, i);
+        tuples_start(e->changed, d.view, e->before, e->deltas);
+        write_tables(e, &written);
+        if (!diff_batch(&d, e->changed, &e->tallies[i].walked))
+            return false;
+        e->tallies[i].changes += d.changes;
+    }
+    write_tables(e, &written);
     return true;
 }
 
@@ -313,7 +325,7 @@ bool engine_apply(engine *e, const logged_change *changes, size_t count, bool ca
 bool engine_settle(engine *e, errinfo *err)
 {
     bool ok = begin(e, err) && edit_check_refilled(e->plan, e->before, err) &&
-              inputs_advance(e->inputs, e->txn, NULL, 0, e->arrivals, err) && diff_views(e, NULL);
+              inputs_advance(e->inputs, e->txn, NULL, 0, e->arrivals, err) && settle_views(e);
     if (ok)
         edit_note_settled(e->plan, e->txn);
     if (!end(e, ok))

@@ -37,9 +37,8 @@ void engine_rest(engine *e);
 
 /* Since the engine was opened. */
 typedef struct {
-    uint64_t changes, rows_read;
-    size_t widest;
-    buf widest_key;
+    uint64_t changes;
+    walk_tally walked;
     bool settled;
     sink_tally settlement;
 } view_tally;

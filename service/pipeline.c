@@ -99,7 +99,7 @@ void pipeline_close(pipeline *p)
     for (size_t i = 0; i < p->assembly->writer_count; i++)
         publisher_free(p->publishers[i]);
     for (size_t i = 0; i < p->assembly->job->view_count; i++)
-        buf_free(&p->tallies[i].widest_key);
+        buf_free(&p->tallies[i].walked.widest_key);
     engine_close(p->engine);
     pthread_mutex_destroy(&p->lock);
     free(p->publishers);
@@ -237,9 +237,9 @@ static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)
         const view_tally *latest = engine_tally(p->engine, i);
         view_tally *shown = &p->tallies[i];
         shown->changes = latest->changes;
-        shown->widest = latest->widest;
-        shown->widest_key.len = 0;
-        buf_add(&shown->widest_key, buf_slice(&latest->widest_key));
+        shown->walked.widest = latest->walked.widest;
+        shown->walked.widest_key.len = 0;
+        buf_add(&shown->walked.widest_key, buf_slice(&latest->walked.widest_key));
     }
     pthread_mutex_unlock(&p->lock);
     if (BUF_COUNT(&l->batch.changes, logged_change) >= LARGE_BATCH_CHANGES ||

@@ -50,9 +50,9 @@ static void report_views(pipeline *p, arena *a, pipeline_status *out)
         const view_tally *t = &p->tallies[i];
         const char *name = j->views[i].schema.name;
         ARENA_PUSH(a, out->views, out->view_count) = (view_status){name, t->changes};
-        if (t->widest >= HOT_KEY_ROWS_MIN)
+        if (t->walked.widest >= HOT_KEY_ROWS_MIN)
             ARENA_PUSH(a, out->hot_keys, out->hot_key_count) =
-                (hot_key){name, arena_text(a, buf_slice(&t->widest_key)), t->widest};
+                (hot_key){name, arena_text(a, buf_slice(&t->walked.widest_key)), t->walked.widest};
     }
     pthread_mutex_unlock(&p->lock);
     if (out->hot_key_count)

@@ -36,7 +36,7 @@ static uint64_t cost_under_key(const char *query, int group, bool both_sides_hot
     assert_true(rig_commit(&r));
     put_pair(&r, "many", "d", 0, 1);
     assert_true(rig_commit(&r));
-    uint64_t cost = engine_tally(r.engine, 0)->rows_read;
+    uint64_t cost = engine_tally(r.engine, 0)->walked.rows_read;
     rig_close(&r);
     return cost;
 }
@@ -75,7 +75,7 @@ static void a_change_that_no_row_shows_reaches_none(void **unused)
     assert_true(rig_finish_load(&r));
     put_pair(&r, "one", "u", 1, 2);
     assert_true(rig_commit(&r));
-    assert_int_equal(engine_tally(r.engine, 0)->rows_read, 1);
+    assert_int_equal(engine_tally(r.engine, 0)->walked.rows_read, 1);
     rig_close(&r);
 }
 
@@ -146,7 +146,7 @@ static void expect_hottest_key(const char *sql, const char *wanted)
     assert_true(rig_finish_load(&r));
     put_pair(&r, "one", "c", 7, 1);
     assert_true(rig_commit(&r));
-    assert_string_equal(arena_text(&r.arena, buf_slice(&engine_tally(r.engine, 0)->widest_key)), wanted);
+    assert_string_equal(arena_text(&r.arena, buf_slice(&engine_tally(r.engine, 0)->walked.widest_key)), wanted);
     rig_close(&r);
 }
 
@@ -187,7 +187,7 @@ static void a_wide_fan_out_and_a_large_truncate_reach_every_row(void **unused)
     assert_true(rig_finish_load(&r));
     put_pair(&r, "one", "u", 1, 2);
     assert_true(rig_commit(&r));
-    assert_int_equal(engine_tally(r.engine, 0)->widest, ROWS);
+    assert_int_equal(engine_tally(r.engine, 0)->walked.widest, ROWS);
     put(&r, "many", "t", "");
     assert_true(rig_commit(&r));
     assert_int_equal(engine_tally(r.engine, 0)->changes, 3 * ROWS);
