@@ -31,7 +31,7 @@ FOLDERS := base sql cdc state join http service
 SOURCES := $(filter-out service/main.c,$(shell find $(wildcard $(FOLDERS)) -name '*.c'))
 # Each tests/*/test_*.c is a program; the other files of its folder, and tests/support, are linked to it.
 TESTS := $(patsubst %.c,$(OUT)/%,$(wildcard tests/*/test_*.c))
-THREADED_TESTS := $(filter $(OUT)/tests/http/% $(OUT)/tests/service/% %/test_snapshots,$(TESTS))
+THREADED_TESTS := $(filter $(OUT)/tests/http/% $(OUT)/tests/service/% %/test_snapshots %/test_walkers,$(TESTS))
 test_helpers = $(patsubst %.c,$(OUT)/%.o,$(filter-out $(1)/test_%,$(wildcard $(1)/*.c tests/support/*.c)))
 BENCH_TOOLS := $(patsubst tests/bench/%.c,$(OUT)/bench/%,$(wildcard tests/bench/*.c))
 

@@ -45,7 +45,9 @@ static void a_row_that_fails_on_another_thread_is_named(void **unused)
 {
     rig r;
     dice d = dice_new(1);
-    assert_true(rig_open(&r, TABLES "CREATE VIEW v AS SELECT id, 1 / (k + 1) AS part FROM a") && rig_finish_load(&r));
+    assert_true(
+        rig_open(&r, TABLES "CREATE VIEW v AS SELECT a.id, 1 / (a.k + 1) AS part FROM a LEFT JOIN b ON a.k = b.id") &&
+        rig_finish_load(&r));
     change_rows(&r, &d, 3 * KEYS);
     slice fatal = SLICE("{\"after\":{\"id\":99999,\"k\":-1},\"op\":\"c\"}");
     assert_true(rig_feed(&r, "a", &(record){.value = fatal, .offset = 777777}));
