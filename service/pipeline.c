@@ -19,6 +19,7 @@
 #define CLASH_MS_MAX 10000
 #define REST_AFTER_MS 3000
 #define RESTS 4
+#define QUIET_AFTER_MS 10000
 #define SETTLE_RETRY_MS 500
 #define PINNED_COMMIT_MS 1000
 #define LARGE_BATCH_CHANGES 10000
@@ -37,7 +38,7 @@ typedef struct {
     batch batch;
     progress progress;
     clash_watch *clashes; /* By view. */
-    int64_t chores_ms, large_batch_ms;
+    int64_t chores_ms, commit_ms, large_batch_ms;
     int rests_due;
     bool pinned;                       /* A backup is being taken. */
     uint64_t window[WINDOW_SLOTS + 1]; /* Where the outbox ended at each of the last moments, oldest first. */
@@ -208,6 +209,8 @@ static void note_heavy_work(loop *l)
 /* Two batches take turns, so it takes a few calls to meet both. */
 static bool rest(loop *l, int64_t now_ms, errinfo *err)
 {
+    if (now_ms - l->commit_ms >= QUIET_AFTER_MS && !state_empty_journal(l->pipeline->state, err))
+        return false;
     if (l->rests_due == 0 || now_ms - l->large_batch_ms < REST_AFTER_MS)
         return true;
     l->rests_due--;
@@ -231,6 +234,7 @@ static bool do_chores(loop *l, errinfo *err)
 static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)
 {
     pipeline *p = l->pipeline;
+    l->commit_ms = clock_steady_ms();
     pthread_mutex_lock(&p->lock);
     histogram_add(&p->commit_latency, clock_steady_us() - began_us);
     for (size_t i = 0; i < p->assembly->job->view_count; i++) {
@@ -396,6 +400,7 @@ bool pipeline_run(pipeline *p, void (*notify)(void *context), void *context, err
 {
     const job *j = p->assembly->job;
     loop l = {.pipeline = p,
+              .commit_ms = clock_steady_ms(),
               .progress = {.in_place = j->batch && isatty(STDERR_FILENO), .began_ms = clock_steady_ms()},
               .clashes = must_calloc(j->view_count, sizeof(clash_watch))};
     note_heavy_work(&l);

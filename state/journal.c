@@ -16,6 +16,7 @@
 
 #define GENERATION_BYTES (12 * MIB) /* Which bounds the memory, and the replay at a start. */
 #define COMMIT_BYTES_MAX (3 * MIB)  /* From here on, edits share enough pages without the detour. */
+#define IDLE_BYTES_MAX (2 * MIB)
 #define STRETCH_BYTES (96 * KIB)
 #define RECORD_BYTES 1500 /* Larger ones need pages in a row, which are slow to find. */
 
@@ -226,4 +227,17 @@ void journal_finish(txn *t, bool committed)
         pthread_mutex_unlock(&s->generations_lock);
         memtable_release(ended);
     }
+}
+
+bool state_empty_journal(state *s, errinfo *err)
+{
+    size_t bytes = 0;
+    for (const generation *g = s->generations; g < s->generations + LIVE_GENERATIONS; g++)
+        bytes += g->edits ? memtable_bytes(g->edits) : 0;
+    if (bytes <= IDLE_BYTES_MAX)
+        return true;
+    txn *t = state_begin(s, err);
+    if (t)
+        journal_end(t);
+    return t && state_commit(t, err) && state_rest(s, err);
 }

@@ -8,7 +8,7 @@ typedef struct txn txn;
 txn *state_begin(state *s, errinfo *err);
 
 /* The commit point: syncs what was appended to the outbox, then commits the writes with the outbox's new end and a
- * new version. Ends `t`, whatever the outcome. */
+ * new version. Ends `t`, whatever the outcome. A failure is fatal, and the commit may have been made all the same. */
 MUST_USE bool state_commit(txn *t, errinfo *err);
 
 /* Drops the writes and what was appended to the outbox. */
@@ -16,6 +16,9 @@ void state_abort(txn *t);
 
 /* Gives back the memory that large commits used, if no snapshot is open. Call it between commits. */
 MUST_USE bool state_rest(state *s, errinfo *err);
+
+/* For when no changes are coming: if the journal holds enough memory to matter, stores it in the trees and rests. */
+MUST_USE bool state_empty_journal(state *s, errinfo *err);
 
 /* Reads that see the writes so far. What they return lasts until the next write. */
 snapshot *txn_reader(txn *t);

@@ -203,6 +203,19 @@ static void blocks_stay_right_and_well_filled_under_any_density_and_size_of_edit
     modelled_free(m);
 }
 
+static void a_quiet_state_stores_a_large_journal_and_keeps_a_small_one(void **unused)
+{
+    modelled *m = modelled_new();
+    for (int round = 1; round <= 3; round++) {
+        txn *t = state_begin(m->state, &err);
+        edit_some(m, t, m->model, round, 10, VALUE_BYTES_EACH); /* About 0.8 MiB. */
+        assert_true(state_commit(t, &err) && state_empty_journal(m->state, &err));
+        assert_int_equal(m->state->generations[0].edits || m->state->generations[1].edits, round < 3);
+        expect_model(m);
+    }
+    modelled_free(m);
+}
+
 static void a_dropped_or_cleared_tree_does_not_come_back_from_the_journal(void **unused)
 {
     modelled *m = modelled_new();
@@ -445,6 +458,7 @@ int main(void)
         cmocka_unit_test(a_tree_equals_its_model_as_edits_go_through_the_recent_level),
         cmocka_unit_test(a_tree_equals_its_model_through_the_journal_with_aborts_restarts_and_old_snapshots),
         cmocka_unit_test(blocks_stay_right_and_well_filled_under_any_density_and_size_of_edits),
+        cmocka_unit_test(a_quiet_state_stores_a_large_journal_and_keeps_a_small_one),
         cmocka_unit_test(a_dropped_or_cleared_tree_does_not_come_back_from_the_journal),
         cmocka_unit_test(single_writes_in_a_large_commit_share_their_pages),
         cmocka_unit_test(a_large_value_is_not_written_again_for_its_neighbours),
