@@ -25,9 +25,9 @@ typedef struct {
     int timeout_ms; /* For a question. It starts short, so that a stop is prompt, and grows if answers are slow. */
 
     /* rd_kafka_poll fills these in. */
-    char problem[512];  /* Why the brokers cannot be used; empty if nothing is known. */
-    bool login_refused; /* The problem is one of TLS or SASL. */
-    bool lost_brokers;  /* At some point no broker was connected. */
+    char problem[512];                  /* Why the brokers cannot be used; empty if nothing is known. */
+    bool login_refused;                 /* The problem is one of TLS or SASL. */
+    bool lost_brokers;                  /* At some point no broker was connected. */
     rd_kafka_resp_err_t delivery_error; /* The first one that was not the result of another. */
     const char *delivery_topic;
 
