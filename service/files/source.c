@@ -72,7 +72,7 @@ static bool scan(file_source *s, feed *f, errinfo *err)
     }
     /* The last lines of a rotated log are older than those of the file that took its name. */
     for (size_t i = 0; i < count && !s->stopped; i++)
-        if (renamed[i] && !read_file(s, f, &listed[i], files[i], err))
+        if (files[i] && renamed[i] && !read_file(s, f, &listed[i], files[i], err))
             return false;
     for (size_t i = 0; i < count && !s->stopped; i++)
         if (files[i] && !renamed[i] && !read_file(s, f, &listed[i], files[i], err))

@@ -87,7 +87,7 @@ bool kafka_find_offsets(kafka_client *c, const char *topic, int32_t partition_co
 bool kafka_find_young_start(kafka_client *c, const char *topic, int32_t partition, int64_t since_ms, int64_t *offset,
                             errinfo *err)
 {
-    int64_t oldest;
+    int64_t oldest = -1;
     if (!find_offsets_from(c, topic, partition, 1, 0, &oldest, err) ||
         !find_offsets_from(c, topic, partition, 1, since_ms, offset, err))
         return false;
