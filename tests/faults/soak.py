@@ -5,7 +5,6 @@ import random
 import socket
 import time
 from contextlib import suppress
-from statistics import median
 
 from churn import Churn, meanwhile
 from memory import MIB, private_bytes
@@ -71,9 +70,8 @@ def test_nothing_keeps_growing(kafka, name, tmp_path, option):
         service.terminate()
 
     assert churn.sent >= 0.9 * CHANGES_PER_SECOND * option.minutes * 60
-    # A leak moves the median as it does the peak, but one large batch after a stall of the machine does not.
     third = option.minutes * 20
-    levels = {what: [median(figures[what] for at, figures in samples if at // third == part) for part in range(3)]
-              for what in SLACK}
-    print(f"The medians in each third of the run: {levels}")
-    assert [what for what, (_, middle, last) in levels.items() if last > middle * GROWTH + SLACK[what]] == []
+    peaks = {what: [max(figures[what] for at, figures in samples if at // third == part) for part in range(3)]
+             for what in SLACK}
+    print(f"The peaks in each third of the run: {peaks}")
+    assert [what for what, (_, middle, last) in peaks.items() if last > middle * GROWTH + SLACK[what]] == []
