@@ -23,6 +23,8 @@ from servers import Kafka, request
 from timing import Stopwatch, moment, private_bytes
 from workloads import JOIN, OUTPUT
 
+IDLE_AFTER_SECONDS = 20  # Memory goes back to the system gradually.
+WARM_UP_FLOWS = 3
 PARTS = ("idle", "lookups", "export", "busy", "latency", "subscribers")
 ROWS = f"/v1/views/{OUTPUT}/rows"
 SCHEMA = """
@@ -138,11 +140,13 @@ class Bench:
         output_of("curl", "-fsS", "--noproxy", "*", "-o", self.exported, self.url("?format=csv"))
 
     def idle(self, engine: Engine) -> None:
+        time.sleep(IDLE_AFTER_SECONDS)
         start = moment(engine)
         time.sleep(self.args.flow_seconds)
         end = moment(engine)
         share = (end.cpu_seconds - start.cpu_seconds) / (end.seconds - start.seconds)
-        report("Idle after the first load", f"{private_bytes(engine) / 2**20:.0f} MiB private, {share:.1%} of a core")
+        report(f"Idle, from {IDLE_AFTER_SECONDS} s after the first load",
+               f"{private_bytes(engine) / 2**20:.0f} MiB private, {share:.1%} of a core")
 
     def fill(self, postgres: TunedPostgres) -> None:
         postgres.execute("CREATE UNLOGGED TABLE exported "
@@ -257,6 +261,8 @@ class Bench:
                         self.export(postgres)
             if "busy" in args.parts:
                 self.busy(engine)
+            for _ in range(WARM_UP_FLOWS * bool({"latency", "subscribers"} & set(args.parts))):
+                self.consumer_latency(engine)  # The broker's JIT has not seen small requests yet.
             for part, count in ("latency", 1), ("subscribers", args.subscribers):
                 if part in args.parts:
                     text, _, held = self.latency(engine, "subscribe", self.port, self.users, count)
