@@ -140,8 +140,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="cdcjoin-bench-") as scratch:
         with Kafka(Path(scratch) / "kafka", "log.segment.delete.delay.ms=0", "log.initial.task.delay.ms=0") as kafka:
             # The broker's JIT and its coordinators would otherwise warm up on the first engine's time.
-            warm_up = Trial(JOIN, kafka.brokers, "warm_up_", Path(scratch), {})
-            list(run_trial(kafka, warm_up, ENGINES["copy"], min(args.scale, 0.2), args.seed))
+            for engine in "copy", "cdcjoin":  # One writes plain batches, and the other lz4.
+                warm_up = Trial(JOIN, kafka.brokers, f"warm_{engine}_", Path(tempfile.mkdtemp(dir=scratch)), {})
+                list(run_trial(kafka, warm_up, ENGINES[engine], min(args.scale, 0.2), args.seed))
             for name in args.workloads:
                 for result in run_trials(kafka, scratch, Setting(name, args.scale, args.memory_mib), args):
                     results.append(result)
