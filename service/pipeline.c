@@ -1,14 +1,12 @@
-/* service/pipeline.c: the loop that applies batches, and the chores between them. */
+/* service/pipeline.c: the loop that applies batches. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "http/server.h"
-#include "join/claims.h"
 #include "join/edit_notes.h"
+#include "service/chores.h"
 #include "service/feed.h"
 #include "service/pipeline_internal.h"
 #include "service/progress.h"
@@ -16,33 +14,15 @@
 #define IDLE_MS 250
 #define SINK_POLL_MS 5
 #define FINISH_MS 10000
-#define CLASH_MS_MAX 10000
-#define REST_AFTER_MS 3000
-#define RESTS 4
-#define QUIET_AFTER_MS 10000
 #define SETTLE_RETRY_MS 500
 #define PINNED_COMMIT_MS 1000
-#define LARGE_BATCH_CHANGES 10000
-#define WINDOW_SLOTS 60
-#define WINDOW_SLOT_MS (HTTP_RESUME_WINDOW_MS / WINDOW_SLOTS)
-
-/* A sink key that two rows share. */
-typedef struct {
-    errinfo report;
-    int64_t since_ms; /* 0 while there is none. */
-} clash_watch;
 
 /* The loop's own. */
 typedef struct {
     pipeline *pipeline;
     batch batch;
     progress progress;
-    clash_watch *clashes; /* By view. */
-    int64_t chores_ms, commit_ms, large_batch_ms;
-    int rests_due;
-    bool pinned;                       /* A backup is being taken. */
-    uint64_t window[WINDOW_SLOTS + 1]; /* Where the outbox ended at each of the last moments, oldest first. */
-    int64_t window_ms;
+    chores *chores;
 } loop;
 
 static bool load_skips(assembly *a, state *s, const job_edit *edit, skip_list *out, errinfo *err)
@@ -109,13 +89,7 @@ void pipeline_close(pipeline *p)
     free(p);
 }
 
-/* The sinks together: each figure is that of the one furthest behind. */
-typedef struct {
-    bool started;
-    uint64_t delivered, durable;
-} sink_summary;
-
-static bool survey_sinks(pipeline *p, sink_summary *out, errinfo *err)
+bool pipeline_survey_sinks(pipeline *p, sink_summary *out, errinfo *err)
 {
     *out = (sink_summary){true, UINT64_MAX, UINT64_MAX};
     for (size_t i = 0; i < p->assembly->writer_count; i++) {
@@ -135,7 +109,7 @@ static bool survey_sinks(pipeline *p, sink_summary *out, errinfo *err)
  * of the outbox's end. Returns early if the job is stopping. */
 static bool await_sinks(pipeline *p, uint64_t backlog_bytes, errinfo *err)
 {
-    for (sink_summary sinks; survey_sinks(p, &sinks, err); usleep(SINK_POLL_MS * 1000)) {
+    for (sink_summary sinks; pipeline_survey_sinks(p, &sinks, err); usleep(SINK_POLL_MS * 1000)) {
         uint64_t end = outbox_end(state_outbox(p->state)).position;
         if (p->stopping || (sinks.started && end - SMALLER(end, sinks.delivered) <= backlog_bytes))
             return true;
@@ -143,98 +117,9 @@ static bool await_sinks(pipeline *p, uint64_t backlog_bytes, errinfo *err)
     return false;
 }
 
-static bool release_outbox(loop *l, int64_t now_ms, errinfo *err)
-{
-    outbox *changes = state_outbox(l->pipeline->state);
-    uint64_t end = outbox_end(changes).position;
-    if (now_ms - l->window_ms >= WINDOW_SLOT_MS) {
-        memmove(l->window, l->window + 1, WINDOW_SLOTS * sizeof *l->window);
-        l->window[WINDOW_SLOTS] = end;
-        l->window_ms = now_ms;
-        state_clear_dead_readers(l->pipeline->state);
-    }
-    uint64_t resumable = LARGER(l->window[0], end - SMALLER(end, HTTP_RESUME_WINDOW_BYTES));
-    sink_summary sinks;
-    if (!survey_sinks(l->pipeline, &sinks, err))
-        return false;
-    l->pinned = state_is_pinned(l->pipeline->state);
-    if (!l->pinned)
-        outbox_release(changes, SMALLER(sinks.durable, resumable));
-    outbox_cool(changes, sinks.delivered);
-    return true;
-}
-
-/* Rows can share a sink key briefly, since partitions are read in no order. A clash that lasts is a wrong key. */
-static bool watch_clashes(loop *l, int64_t now_ms, errinfo *err)
-{
-    pipeline *p = l->pipeline;
-    const plan *planned = p->assembly->plan;
-    for (size_t i = 0; i < planned->job->view_count; i++) {
-        if (!planned->views[i].rivals)
-            continue;
-        snapshot *snap = snapshot_open(p->state, err);
-        if (!snap)
-            return false;
-        bool clashes = claims_clash(&planned->views[i], snap, err);
-        snapshot_close(snap);
-        clash_watch *watch = &l->clashes[i];
-        bool is_new = clashes && (!watch->since_ms || strcmp(watch->report.cause, err->cause) != 0);
-        if (is_new) {
-            watch->report = *err;
-            log_warn("%s", err->cause);
-        }
-        if (!clashes || is_new || !p->caught_up || l->batch.backlog)
-            watch->since_ms = clashes ? now_ms : 0;
-        if (clashes && (now_ms - watch->since_ms >= CLASH_MS_MAX || l->batch.ended))
-            return false;
-    }
-    return true;
-}
-
-/* Huge pages speed up large batches. In a quiet process the kernel would, bit by bit, round every page that is still in
- * use up to a huge one. */
-static void allow_huge_pages(bool allowed)
-{
-    prctl(PR_SET_THP_DISABLE, !allowed, 0, 0, 0);
-}
-
-static void note_heavy_work(loop *l)
-{
-    if (l->rests_due < RESTS)
-        allow_huge_pages(true);
-    l->large_batch_ms = clock_steady_ms();
-    l->rests_due = RESTS;
-}
-
-/* Two batches take turns, so it takes a few calls to meet both. */
-static bool rest(loop *l, int64_t now_ms, errinfo *err)
-{
-    if (now_ms - l->commit_ms >= QUIET_AFTER_MS && !state_empty_journal(l->pipeline->state, err))
-        return false;
-    if (l->rests_due == 0 || now_ms - l->large_batch_ms < REST_AFTER_MS)
-        return true;
-    l->rests_due--;
-    allow_huge_pages(false);
-    batch_free(&l->batch);
-    engine_rest(l->pipeline->engine);
-    return l->rests_due > 0 || state_rest(l->pipeline->state, err);
-}
-
-static bool do_chores(loop *l, errinfo *err)
-{
-    int64_t now_ms = clock_steady_ms();
-    progress_update(&l->progress, intake_read_progress(l->pipeline->intake),
-                    l->batch.backlog || !l->pipeline->caught_up);
-    if (now_ms - l->chores_ms < IDLE_MS && !l->batch.ended)
-        return true;
-    l->chores_ms = now_ms;
-    return rest(l, now_ms, err) && release_outbox(l, now_ms, err) && watch_clashes(l, now_ms, err);
-}
-
 static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)
 {
     pipeline *p = l->pipeline;
-    l->commit_ms = clock_steady_ms();
     pthread_mutex_lock(&p->lock);
     histogram_add(&p->commit_latency, clock_steady_us() - began_us);
     for (size_t i = 0; i < p->assembly->job->view_count; i++) {
@@ -246,9 +131,7 @@ static void note_commit(loop *l, int64_t began_us, uint64_t outbox_before)
         buf_add(&shown->walked.widest_key, buf_slice(&latest->walked.widest_key));
     }
     pthread_mutex_unlock(&p->lock);
-    if (BUF_COUNT(&l->batch.changes, logged_change) >= LARGE_BATCH_CHANGES ||
-        outbox_end(state_outbox(p->state)).position - outbox_before >= MIB)
-        note_heavy_work(l);
+    chores_note_commit(l->chores, &l->batch, outbox_end(state_outbox(p->state)).position - outbox_before);
 }
 
 /* Whether the record was marked to be skipped. Either way, `err` then says which it is. */
@@ -367,7 +250,7 @@ static bool apply_batches(loop *l, void (*notify)(void *context), void *context,
     while (!p->stopping) {
         intake_take(p->intake, &l->batch, IDLE_MS);
         if (l->batch.backlog)
-            note_heavy_work(l);
+            chores_expect_work(l->chores);
         bool committed, was_caught_up = p->caught_up;
         if (!apply_batch(l, &committed, err))
             return false;
@@ -383,14 +266,15 @@ static bool apply_batches(loop *l, void (*notify)(void *context), void *context,
         follow_sources(l);
         if (committed || p->caught_up != was_caught_up)
             notify(context);
-        if (!do_chores(l, err))
+        progress_update(&l->progress, intake_read_progress(p->intake), l->batch.backlog || !p->caught_up);
+        if (!chores_do(l->chores, &l->batch, err))
             return false;
         for (size_t i = 0; l->batch.ended && i < p->assembly->writer_count; i++)
             publisher_input_ended(p->publishers[i]);
         if (l->batch.ended && p->assembly->job->batch)
             return await_sinks(p, 0, err);
         /* Under a backup's snapshot every commit grows the file by the pages that it touches, so let them be few. */
-        if (l->pinned && committed && !l->batch.backlog)
+        if (chores_saw_backup(l->chores) && committed && !l->batch.backlog)
             usleep(PINNED_COMMIT_MS * 1000);
     }
     return true;
@@ -400,13 +284,11 @@ bool pipeline_run(pipeline *p, void (*notify)(void *context), void *context, err
 {
     const job *j = p->assembly->job;
     loop l = {.pipeline = p,
-              .commit_ms = clock_steady_ms(),
               .progress = {.in_place = j->batch && isatty(STDERR_FILENO), .began_ms = clock_steady_ms()},
-              .clashes = must_calloc(j->view_count, sizeof(clash_watch))};
-    note_heavy_work(&l);
+              .chores = chores_new(p)};
     bool ok = apply_batches(&l, notify, context, err);
     batch_free(&l.batch);
-    free(l.clashes);
+    chores_free(l.chores);
 
     intake_close(p->intake);
     for (size_t i = 0; i < p->assembly->writer_count; i++)
@@ -415,7 +297,7 @@ bool pipeline_run(pipeline *p, void (*notify)(void *context), void *context, err
         publisher_join(p->publishers[i]);
     sink_summary sinks;
     errinfo later, *sink_err = ok ? err : &later;
-    bool sound = survey_sinks(p, &sinks, sink_err);
+    bool sound = pipeline_survey_sinks(p, &sinks, sink_err);
     p->drained = sound && sinks.delivered >= outbox_end(state_outbox(p->state)).position;
     return sound && (!p->drained || edit_note_drained(p->state, sink_err)) && ok;
 }

@@ -1,4 +1,4 @@
-/* service/pipeline_internal.h: what the pipeline's loop and its status share. */
+/* service/pipeline_internal.h: what the pipeline's loop, its chores and its status share. */
 #pragma once
 #include <pthread.h>
 #include <stdatomic.h>
@@ -29,3 +29,12 @@ struct pipeline {
     histogram commit_latency;
     view_tally *tallies;
 };
+
+/* The sinks together: each figure is that of the one furthest behind. */
+typedef struct {
+    bool started;
+    uint64_t delivered, durable;
+} sink_summary;
+
+/* Fails with the error of a sink that has stopped for good. */
+MUST_USE bool pipeline_survey_sinks(pipeline *p, sink_summary *out, errinfo *err);
