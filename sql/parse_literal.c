@@ -1,7 +1,7 @@
 /* sql/parse_literal.c: literals, typed as Flink types them. */
 #include <ctype.h>
-#include <stdlib.h>
 
+#include "base/radix.h"
 #include "base/text.h"
 #include "sql/parser.h"
 
@@ -59,14 +59,11 @@ static const term *parse_binary(parser *p)
 {
     term *literal = term_new(p, TERM_LITERAL, parser_place(p));
     const char *digits = parser_take(p)->text;
-    size_t count = strlen(digits);
-    if (count % 2 || strspn(digits, DIGITS "abcdefABCDEF") != count)
+    slice bytes;
+    if (!hex_read(slice_of(digits), p->arena, &bytes) || 2 * bytes.len != strlen(digits)) /* It passes over spaces. */
         parser_fail(p, literal->at, "Write two hexadecimal digits a byte: x'00ff'.", "this is not a binary literal");
-    char *bytes = arena_alloc(p->arena, count / 2 + 1);
-    for (size_t i = 0; i < count / 2; i++)
-        bytes[i] = (char)strtol((const char[]){digits[2 * i], digits[2 * i + 1], 0}, NULL, 16);
     literal->type.kind = TYPE_BYTES;
-    literal->value = value_bytes((slice){bytes, count / 2});
+    literal->value = value_bytes(bytes);
     return literal;
 }
 
