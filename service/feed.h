@@ -46,7 +46,7 @@ struct intake {
     pthread_cond_t news; /* For the pipeline: there may be a batch to take. */
     pthread_cond_t room; /* For the feeds: the batch was taken, the streams are released, or the intake is closed. */
     batch filling;
-    int64_t filling_since_ms;
+    int64_t filling_since_ms, taken_ms;
     bool has_news; /* A source has caught up, ended or failed since the last batch. */
     bool streams_released;
 };

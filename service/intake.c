@@ -1,5 +1,5 @@
-/* service/intake.c: the batch being filled. It is whatever arrived during the previous commit, so no timer delays a
- * change; only under a backlog, where latency is lost already and larger batches are cheaper, is it left to fill. */
+/* service/intake.c: the batch being filled. It is whatever arrived since the previous one was taken. A lone change is
+ * taken at once; under a backlog, where latency is lost already and larger batches are cheaper, it is left to fill. */
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -10,6 +10,7 @@
 #define BATCH_BYTES_MAX (48 * MIB)
 #define BACKLOG_RECORDS 20000
 #define FILL_MS_MAX 1000
+#define GAP_MS_MIN 4 /* Commits closer than this spend more on syncs than they save in waiting. */
 
 bool intake_is_full(const intake *in)
 {
@@ -80,11 +81,13 @@ void intake_take(intake *in, batch *b, int64_t timeout_ms)
     pthread_mutex_lock(&in->lock);
     while (!in->closed && !in->has_news && !intake_is_full(in)) {
         if (in->filling.changes.len)
-            deadline_ms = intake_has_backlog(in) ? in->filling_since_ms + FILL_MS_MAX : 0;
+            deadline_ms = intake_has_backlog(in) ? in->filling_since_ms + FILL_MS_MAX : in->taken_ms + GAP_MS_MIN;
         if (clock_steady_ms() >= deadline_ms)
             break;
         clock_wait_ms(&in->news, &in->lock, deadline_ms - clock_steady_ms());
     }
+    if (in->filling.changes.len)
+        in->taken_ms = clock_steady_ms();
     batch taken = in->filling;
     in->filling = *b;
     *b = taken;

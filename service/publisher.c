@@ -116,10 +116,15 @@ static bool deliver(publisher *p, errinfo *err)
         log_info("sink %s is publishing", to->name);
 
     bool ok, found;
-    while ((ok = step(p, reader, &point, &found, err)) && !point.final)
-        if (!found && !p->deadline_ms && point.complete == p->input_ended)
-            outbox_wait(changes, point.mark.position,
-                        to->commit_within_ms ? SMALLER(to->commit_within_ms, IDLE_MS) : IDLE_MS);
+    for (uint64_t before = point.mark.position; (ok = step(p, reader, &point, &found, err)) && !point.final;
+         before = point.mark.position) {
+        if (found || p->deadline_ms || point.complete != p->input_ended)
+            continue;
+        if (point.mark.position > before)
+            usleep((useconds_t)to->pause_ms * 1000);
+        outbox_wait(changes, point.mark.position,
+                    to->commit_within_ms ? SMALLER(to->commit_within_ms, IDLE_MS) : IDLE_MS);
+    }
     outbox_reader_close(reader);
     return ok;
 }

@@ -109,7 +109,6 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opa
     free(text);
 }
 
-/* Without this callback, a flush polls in steps of 10 ms. */
 static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *m, void *opaque)
 {
     (void)handle;

@@ -166,13 +166,17 @@ void kafka_producer_close(kafka_producer *p)
     *p = (kafka_producer){0};
 }
 
-/* Waits for a delivery, which frees room in the queue. */
-static bool await_room(kafka_producer *p, errinfo *err)
+/* Waits for a delivery, which frees room in the queue. Only failed ones are reported, so nothing else would end the
+ * wait, and librdkafka's own flush looks every 10 ms. */
+static bool await_delivery(kafka_producer *p, bool flushing, errinfo *err)
 {
     rd_kafka_t *handle = p->client->handle;
     int queued = rd_kafka_outq_len(handle);
     for (int64_t deadline_ms = clock_steady_ms() + PATIENCE_MS; clock_steady_ms() < deadline_ms;) {
-        rd_kafka_poll(handle, 1);
+        if (flushing)
+            rd_kafka_flush(handle, 1);
+        else
+            rd_kafka_poll(handle, 1);
         if (rd_kafka_outq_len(handle) < LARGER(queued, 1))
             return true;
     }
@@ -189,7 +193,7 @@ static bool hand_over_lane(kafka_producer *p, rd_kafka_topic_t *topic, int32_t p
         for (; left > 0 && !next->err; left--)
             next++;
         if (left > 0 &&
-            !(next->err == RD_KAFKA_RESP_ERR__QUEUE_FULL ? await_room(p, err) : send_failed(p, next->err, err)))
+            !(next->err == RD_KAFKA_RESP_ERR__QUEUE_FULL ? await_delivery(p, false, err) : send_failed(p, next->err, err)))
             return false;
     }
     lane->len = 0;
@@ -236,7 +240,7 @@ static bool send_with_headers(kafka_producer *p, kafka_target *to, int32_t parti
                                  RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_KEY(m->key.ptr, m->key.len),
                                  RD_KAFKA_V_VALUE((void *)m->value.ptr, m->value.len), RD_KAFKA_V_HEADERS(headers),
                                  RD_KAFKA_V_END);
-    while (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && await_room(p, err));
+    while (code == RD_KAFKA_RESP_ERR__QUEUE_FULL && await_delivery(p, false, err));
     if (code) /* Otherwise the message owns them. */
         rd_kafka_headers_destroy(headers);
     return !code || (code != RD_KAFKA_RESP_ERR__QUEUE_FULL && send_failed(p, code, err));
@@ -264,20 +268,12 @@ bool kafka_producer_send(kafka_producer *p, size_t topic, int32_t partition, con
 
 bool kafka_producer_commit(kafka_producer *p, errinfo *err)
 {
-    kafka_client *c = p->client;
-    if (!hand_over(p, err))
+    bool ok = hand_over(p, err);
+    while (ok && rd_kafka_outq_len(p->client->handle) > 0)
+        ok = await_delivery(p, true, err);
+    if (!ok || !succeeded(p, rd_kafka_commit_transaction(p->client->handle, PATIENCE_MS), err))
         return false;
-    for (;;) {
-        int queued = rd_kafka_outq_len(c->handle);
-        rd_kafka_error_t *error = rd_kafka_commit_transaction(c->handle, PATIENCE_MS);
-        if (error && rd_kafka_error_is_retriable(error) && rd_kafka_outq_len(c->handle) < queued) {
-            rd_kafka_error_destroy(error);
-            continue;
-        }
-        if (!succeeded(p, error, err))
-            return false;
-        p->in_transaction = false;
-        kafka_client_answered(c);
-        return true;
-    }
+    p->in_transaction = false;
+    kafka_client_answered(p->client);
+    return true;
 }

@@ -20,6 +20,9 @@
 #define NOTE "kafka-topics"         /* The topics that this state has published to, one a line. */
 #define PASSED_BYTES_MAX (16 * MIB) /* Of other views' changes, before a checkpoint is written to release them. */
 #define RIVAL_CLAIM_WAIT_US 2000000 /* Time for whoever fenced this instance to commit its claim. */
+/* The brokers write a transaction's markers after they have answered its commit. One that begins before they are done
+ * is turned away, and librdkafka waits 20 ms to ask again. */
+#define MARKERS_MS 10
 
 #define REPAIR "Otherwise `cdcjoin repair` takes the output over, and publishes only what it lacks."
 
@@ -359,6 +362,7 @@ sink *kafka_sink_new(const run_context *run, const view_plan *const *views, size
 {
     kafka_sink *k = must_calloc(1, sizeof *k);
     k->base = (sink){.name = "kafka",
+                     .pause_ms = MARKERS_MS,
                      .start = kafka_start,
                      .write = kafka_write,
                      .commit = kafka_commit,

@@ -25,6 +25,7 @@ from timing import TooSlow, run_trial
 from workloads import JOIN, WORKLOADS, Stream
 
 FAILED, WRONG = "failed", "wrong output"  # These are faults. To be too slow or too large is a result.
+PROMPT_DELETION = "log.segment.delete.delay.ms=500", "log.initial.task.delay.ms=0"  # Of each trial's topics.
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -138,7 +139,7 @@ def main() -> None:
         args.json.touch()  # A path that cannot be written should not cost a trial.
     results = []
     with tempfile.TemporaryDirectory(prefix="cdcjoin-bench-") as scratch:
-        with Kafka(Path(scratch) / "kafka", "log.segment.delete.delay.ms=0", "log.initial.task.delay.ms=0") as kafka:
+        with Kafka(Path(scratch) / "kafka", *PROMPT_DELETION) as kafka:
             # The broker's JIT and its coordinators would otherwise warm up on the first engine's time.
             for engine in "copy", "cdcjoin":  # One writes plain batches, and the other lz4.
                 warm_up = Trial(JOIN, kafka.brokers, f"warm_{engine}_", Path(tempfile.mkdtemp(dir=scratch)), {})
