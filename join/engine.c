@@ -149,13 +149,13 @@ static bool begin(engine *e, errinfo *err)
 static bool end(engine *e, bool ok)
 {
     ok = (!e->before || snapshot_check(e->before, e->err)) && ok;
+    snapshot_close(e->before);
     if (ok)
         ok = state_commit(e->txn, e->err);
     else if (e->txn)
         state_abort(e->txn);
     if (ok)
         inputs_commit(e->inputs);
-    snapshot_close(e->before);
     clear_tables(e, empty);
     arena_reset(&e->arena);
     return ok;

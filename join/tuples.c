@@ -12,8 +12,8 @@
 #include "join/walk.h"
 #include "state/spill.h"
 
-#define WALKERS_MAX 3 /* Each needs memory of its own. */
-#define SORT_MEMORY_BYTES (64 * MIB)
+#define WALKERS_MAX 3                 /* Each needs memory of its own. */
+#define SORT_MEMORY_BYTES (128 * MIB) /* For them all. */
 #define THREADED_EDITS_MIN 8192
 
 typedef struct {
@@ -54,7 +54,7 @@ tuples *tuples_new(state *s)
     t->threads_max = SMALLER(thread_cores(), WALKERS_MAX);
     for (walker *w = t->walkers; w < t->walkers + WALKERS_MAX; w++) {
         w->whole = t;
-        w->sorted = spill_new(state_dir(s), SORT_MEMORY_BYTES);
+        w->sorted = spill_new(state_dir(s), SORT_MEMORY_BYTES / LARGER(t->threads_max, 2));
     }
     return t;
 }

@@ -1,4 +1,5 @@
 /* join/walk.c: the two ends of a walk: stored rows to tuples, and tuples to the view's rows. */
+#include "base/memory.h"
 #include "base/sort.h"
 #include "base/text.h"
 #include "join/stage.h"
@@ -32,7 +33,8 @@ inlet *walk_open(walk *w, route r)
 {
     size_t leaves = w->view->view->leaf_count;
     w->tuple_bytes = sizeof(tuple) + leaves * sizeof(slice);
-    w->batch_tuples = w->trail ? 1 : WALK_BYTES / LARGER(leaves - 1, 1) / (w->tuple_bytes + WAITING_BYTES_PER_TUPLE);
+    size_t stage_bytes = memory_scaled(WALK_BYTES) / LARGER(leaves - 1, 1);
+    w->batch_tuples = w->trail ? 1 : stage_bytes / (w->tuple_bytes + WAITING_BYTES_PER_TUPLE);
     return inlet_new(w, r, NULL);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/thread.h"
 #include "service/feed.h"
 
@@ -14,7 +15,8 @@
 
 bool intake_is_full(const intake *in)
 {
-    return BUF_COUNT(&in->filling.changes, logged_change) >= BATCH_CHANGES_MAX || in->filling.bytes >= BATCH_BYTES_MAX;
+    return BUF_COUNT(&in->filling.changes, logged_change) >= memory_scaled(BATCH_CHANGES_MAX) ||
+           in->filling.bytes >= memory_scaled(BATCH_BYTES_MAX);
 }
 
 bool intake_has_backlog(const intake *in)

@@ -33,6 +33,7 @@ static void put_block(packer *p, size_t count)
     MDB_val room = {.mv_size = packed_bytes(p, count) + BLOCK_TRAILER_BYTES};
     if (!succeeded(p->writes, mdb_cursor_put(p->mdb, &key, &room, MDB_RESERVE)))
         return;
+    p->writes->blocks_written++;
     char *at = mempcpy(room.mv_data, p->merged.ptr, ends[count - 1]);
     for (size_t i = 0; i < count; i++)
         at = mempcpy(at, &(uint16_t){i ? (uint16_t)ends[i - 1] : 0}, sizeof(uint16_t));

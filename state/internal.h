@@ -16,7 +16,8 @@ struct tree {
     size_t number;
     bool opened; /* By the job, and not only by the journal. */
     MDB_dbi main, recent;
-    buf drained_to; /* The key at which the next move from `recent` to `main` starts. */
+    size_t excess;  /* The blocks that are due to move from `recent` to `main`, */
+    buf drained_to; /* and the key at which that starts. */
 };
 
 /* See journal.c. */
@@ -66,6 +67,7 @@ struct snapshot {
     journal_span journal;
     memtable *memtables[LIVE_GENERATIONS]; /* The newer first, or a direct txn's own; NULL where there is none. */
     bool writable;
+    size_t blocks_written;
     int failure; /* The first LMDB error. */
     cursor *cursors;
 };
@@ -107,6 +109,7 @@ void trees_reopen(txn *t);
 
 /* The edits may be one stretch of a batch of `batch_count`. */
 void levels_write(txn *t, const tree *tr, const tree_edit *edits, size_t count, size_t batch_count);
+bool levels_drain(txn *t); /* Does what a direct commit left to do. False if another commit must go on with it. */
 
 void journal_recover(txn *t);
 void journal_attach(snapshot *snap);

@@ -145,10 +145,10 @@ void journal_end(txn *t)
         store_gathered(t);
         return;
     }
+    t->direct = true;
     while (live->first <= live->last)
         store_oldest(t, SIZE_MAX);
     live->last = live->first;
-    t->direct = true;
 }
 
 static void append_record(txn *t, buf *record)

@@ -252,11 +252,16 @@ static bool commit(txn *t, errinfo *err)
     return ok;
 }
 
-/* LMDB reuses the pages that a commit frees only after the next one. An empty commit in between spares the file a whole
- * large batch's worth of them. */
+/* LMDB reuses the pages that a commit frees only after the next one. So even with nothing to drain, a commit after a
+ * large one spares the file a whole batch's worth of them. */
 bool state_commit(txn *t, errinfo *err)
 {
     state *s = t->reader.state;
-    bool large = t->direct;
-    return commit(t, err) && (!large || ((t = state_begin(s, err)) && commit(t, err)));
+    for (bool drained = !t->direct; commit(t, err); drained = levels_drain(t)) {
+        if (drained)
+            return true;
+        if (!(t = state_begin(s, err)))
+            break;
+    }
+    return false;
 }

@@ -7,12 +7,13 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "service/kafka/topics.h"
 
 #define PATIENCE_MS 10000 /* With no progress for this long, the caller starts again and so learns why. */
 #define ABORT_TIMEOUT_MS 1000
 #define BATCH_BYTES 1000000
-#define QUEUE_BYTES (16 * 1024 * 1024)
+#define QUEUE_BYTES (16 * MIB)
 #define WAITING_BYTES (512 * KIB)
 #define RECOUNT_MS (5 * 60 * 1000) /* As Java clients look for new partitions. */
 
@@ -98,7 +99,8 @@ static kafka_client *open_client(const kafka_properties *properties, const kafka
     /* A message that the queue cannot hold would wait for room for ever. */
     const char *queue = kafka_properties_get(properties, "queue.buffering.max.kbytes");
     int64_t queue_kib =
-        LARGER(queue ? strtoll(queue, NULL, 0) : (QUEUE_BYTES + message_bytes) / 1024, message_bytes / 1024 + 1);
+        LARGER(queue ? strtoll(queue, NULL, 0) : ((int64_t)memory_scaled(QUEUE_BYTES) + message_bytes) / 1024,
+               message_bytes / 1024 + 1);
     arena a = {0};
     const kafka_setting settings[] = {
         {"transactional.id", setup->transactional_id, true},
@@ -192,8 +194,8 @@ static bool hand_over_lane(kafka_producer *p, rd_kafka_topic_t *topic, int32_t p
         rd_kafka_produce_batch(topic, partition, RD_KAFKA_MSG_F_COPY, next, left);
         for (; left > 0 && !next->err; left--)
             next++;
-        if (left > 0 &&
-            !(next->err == RD_KAFKA_RESP_ERR__QUEUE_FULL ? await_delivery(p, false, err) : send_failed(p, next->err, err)))
+        if (left > 0 && !(next->err == RD_KAFKA_RESP_ERR__QUEUE_FULL ? await_delivery(p, false, err)
+                                                                     : send_failed(p, next->err, err)))
             return false;
     }
     lane->len = 0;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "service/kafka/history.h"
 #include "service/kafka/partition.h"
 #include "service/kafka/scan.h"
@@ -500,6 +501,6 @@ source *kafka_source_new(const run_context *run, const table *t, carrier via, er
     size_t sources = 0;
     for (size_t i = 0; i < run->job->table_count; i++)
         sources += run->job->tables[i]->is_source;
-    k->queue_bytes = LARGER(QUEUES_BYTES / LARGER(sources, 2) / 12, 64 * KIB);
+    k->queue_bytes = LARGER(memory_scaled(QUEUES_BYTES) / LARGER(sources, 2) / 12, 64 * KIB);
     return &k->base;
 }

@@ -123,9 +123,11 @@ static void a_tree_equals_its_model_as_edits_go_through_the_recent_level(void **
         journal_end(t);
         /* A load, scattered batches, then a trickle. */
         edit_some(m, t, m->model, round, round == 1 ? 1 : round < 20 ? 100 : 3000, VALUE_BYTES_EACH);
-        mdb_stat(t->reader.mdb, m->tree->recent, &recent);
-        most_recent = LARGER(most_recent, recent.ms_entries);
         assert_true(state_commit(t, &err));
+        snapshot *snap = snapshot_open(m->state, &err);
+        mdb_stat(snap->mdb, m->tree->recent, &recent);
+        snapshot_close(snap);
+        most_recent = LARGER(most_recent, recent.ms_entries);
         assert_true(round % 7 != 0 || state_rest(m->state, &err));
         expect_model(m);
     }
