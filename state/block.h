@@ -48,7 +48,7 @@ typedef struct {
     MDB_cursor *mdb;
     block block;
     slice last_key;
-    size_t index, visits;
+    size_t index;
     bool is_final; /* Known to be the last block. */
 } block_cursor;
 

@@ -4,7 +4,7 @@
 #include "base/sort.h"
 #include "state/block.h"
 
-#define DENSE_VISITS 3
+#define LINE_BYTES 64
 
 block block_of(snapshot *snap, slice bytes)
 {
@@ -55,19 +55,18 @@ void block_cursor_close(block_cursor *c)
     mdb_cursor_close(c->mdb);
 }
 
-/* A search within a cold block is a chain of cache misses. If the last block was searched again and again, this one
- * probably will be too, and loading all of it at once is cheaper. */
+/* A search within a cold block is a chain of cache misses. Loading all of it at once is cheaper, even for one key. */
 static bool load(block_cursor *c, slice key, MDB_cursor_op op)
 {
     MDB_val name = to_mdb(key), found;
     if (!succeeded(c->snap, mdb_cursor_get(c->mdb, &name, &found, op)))
         return false;
-    for (size_t line = 0; c->visits >= DENSE_VISITS && line < SMALLER(found.mv_size, BLOCK_BYTES_MAX); line += 64)
+    for (size_t line = 0; found.mv_size <= BLOCK_BYTES_MAX && line < found.mv_size; line += LINE_BYTES)
         prefetch((const char *)found.mv_data + line);
     c->block = block_of(c->snap, from_mdb(found));
     c->last_key = from_mdb(name);
     c->is_final = op == MDB_LAST;
-    c->index = c->visits = 0;
+    c->index = 0;
     return c->block.count > 0;
 }
 
@@ -100,7 +99,6 @@ bool block_cursor_seek(block_cursor *c, slice key, tree_entry *out)
         bool found = load(c, key, key.len ? MDB_SET_RANGE : MDB_FIRST) || load(c, NO_SLICE, MDB_LAST);
         c->index = found ? block_search(&c->block, 0, key) : 0;
     }
-    c->visits++;
     return give(c, out);
 }
 

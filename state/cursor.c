@@ -66,6 +66,11 @@ static const memo *step_memo(const cursor *c, size_t age, const memo *from)
                        : memo_next(from);
 }
 
+static bool is_beyond_limit(const cursor *c, slice key)
+{
+    return c->backward ? slice_compare(key, c->low) < 0 : key_is_past(key, c->high);
+}
+
 /* Moves to `entry`, or on from there if its edits are later than the snapshot. */
 static bool move_in_memtable(cursor *c, size_t age, const memo *entry)
 {
@@ -73,6 +78,8 @@ static bool move_in_memtable(cursor *c, size_t age, const memo *entry)
         c->at[age] = (tree_entry){memo_key(entry), memo_value(entry, c->snap->head.version)};
         if (c->at[age].value.ptr)
             break;
+        if (is_beyond_limit(c, c->at[age].key))
+            return false;
     }
     return (c->memos[age] = entry);
 }
@@ -155,7 +162,7 @@ static bool settle(cursor *c, tree_entry *out)
         }
         if (out->value.len || c->shows_deleted)
             return true;
-        if (c->backward ? slice_compare(out->key, c->low) < 0 : key_is_past(out->key, c->high))
+        if (is_beyond_limit(c, out->key))
             c->valid = c->leading = 0;
     }
     return false;

@@ -48,8 +48,8 @@ static inline bool key_is_past(slice key, slice high)
     return slice_compare((slice){key.ptr, SMALLER(key.len, high.len)}, high) > 0;
 }
 
-/* A walk passes over the keys that were deleted lately, and they can be many. After this it may end instead, below
- * `low` or past `high`. Both are borrowed, and either may be empty. */
+/* A walk passes over the keys that were deleted lately or written after its snapshot, and they can be many. After this
+ * it is only right down to `low` and up to `high`, and may end there. Both are borrowed, and either may be empty. */
 void cursor_limit(cursor *c, slice low, slice high);
 void cursor_show_deleted(cursor *c); /* After this, walks give those keys too, with an empty value. */
 

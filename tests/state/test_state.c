@@ -307,6 +307,27 @@ static void a_walk_within_limits_does_not_pass_the_deleted_keys_beyond_them(void
     modelled_free(m);
 }
 
+static void a_walk_within_limits_does_not_pass_the_later_keys_beyond_them(void **unused)
+{
+    modelled *m = modelled_new();
+    txn *t = state_begin(m->state, &err);
+    tree_put(t, m->tree, m->keys[50], SLICE("1"));
+    tree_put(t, m->tree, m->keys[99], SLICE("1"));
+    assert_true(state_commit(t, &err));
+    snapshot *before = snapshot_open(m->state, &err);
+    t = state_begin(m->state, &err);
+    for (int i = 0; i < 100; i++)
+        tree_put(t, m->tree, m->keys[i], SLICE("2"));
+    cursor *c = cursor_open(before, m->tree);
+    tree_entry found;
+    cursor_limit(c, m->keys[40], m->keys[60]);
+    assert_true(cursor_seek(c, m->keys[40], &found) && slice_equal(found.key, m->keys[50]));
+    assert_false(cursor_step(c, &found));
+    state_abort(t);
+    snapshot_close(before);
+    modelled_free(m);
+}
+
 static void commit_changes(state *s, int count, size_t size, bool commit)
 {
     char *row = must_calloc(size, 1);
@@ -465,6 +486,7 @@ int main(void)
         cmocka_unit_test(single_writes_in_a_large_commit_share_their_pages),
         cmocka_unit_test(a_large_value_is_not_written_again_for_its_neighbours),
         cmocka_unit_test(a_walk_within_limits_does_not_pass_the_deleted_keys_beyond_them),
+        cmocka_unit_test(a_walk_within_limits_does_not_pass_the_later_keys_beyond_them),
         cmocka_unit_test(the_outbox_holds_what_was_committed_and_no_more),
         cmocka_unit_test(changes_come_back_as_they_were_whatever_before_and_after_share),
         cmocka_unit_test(damage_to_the_outbox_is_found),
