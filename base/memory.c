@@ -7,7 +7,8 @@
 
 #include "base/file.h"
 
-#define AMPLE_BYTES (1280 * MIB) /* The buffers at their full size, and some page cache. */
+#define BUFFER_BYTES (768 * MIB) /* What a backlog takes at their full size. */
+#define AMPLE_BYTES (1280 * MIB) /* That, and some page cache. */
 #define SHRINK_MAX 16
 #define LISTING_BYTES_MAX (64 * KIB)
 
@@ -57,12 +58,18 @@ static size_t allowed_bytes;
 static void find_allowed_bytes(void)
 {
     size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE), group = memory_cgroup_limit("");
-    allowed_bytes = LARGER(SMALLER(SMALLER(machine, group), AMPLE_BYTES), AMPLE_BYTES / SHRINK_MAX);
+    allowed_bytes = LARGER(SMALLER(machine, group), AMPLE_BYTES / SHRINK_MAX);
 }
 
 size_t memory_scaled(size_t ample)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, find_allowed_bytes);
-    return ample * (allowed_bytes / MIB) / (AMPLE_BYTES / MIB);
+    return ample * (SMALLER(allowed_bytes, AMPLE_BYTES) / MIB) / (AMPLE_BYTES / MIB);
+}
+
+size_t memory_for_cache(void)
+{
+    size_t buffers = memory_scaled(BUFFER_BYTES);
+    return allowed_bytes - buffers;
 }

@@ -136,7 +136,9 @@ static void conclude(folder *f, const history *h, tree_edit edit, slice grave, b
 
 static bool fold_keys(folder *f, const arrival *arrivals, const uint32_t *order, size_t count, buf *rows)
 {
-    for (size_t i = 0; i < count;) {
+    for (size_t i = 0, asked = 0; i < count;) {
+        for (; f->rows && asked <= i; asked += READ_AHEAD_KEYS)
+            cursor_read_ahead(f->rows, (key_list){arrivals, sizeof *arrivals, order, count}, asked);
         slice key = arrivals[order[i]].key, grave;
         slice stored = f->rows ? cursor_get(f->rows, key) : NO_SLICE;
         history h = recall(f, key, stored, &grave);

@@ -36,6 +36,12 @@ static void gallop(overlay *o, slice key)
         prefetch_bytes(o->edits[low + PREFETCH_STEP].key);
 }
 
+void overlay_read_ahead(overlay *o, key_list keys, size_t at)
+{
+    if (at % READ_AHEAD_KEYS == 0)
+        cursor_read_ahead(stored_cursor(o), keys, at);
+}
+
 tree_edit overlay_get(overlay *o, slice key)
 {
     gallop(o, key);

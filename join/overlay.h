@@ -23,6 +23,9 @@ typedef struct {
 /* `edits` may be NULL. */
 overlay overlay_new(snapshot *snap, const tree *tr, const buf *edits);
 
+/* For each turn of a loop that gets or seeks those keys: see cursor_read_ahead. */
+void overlay_read_ahead(overlay *o, key_list keys, size_t at);
+
 /* All are quickest when called with ascending keys. */
 tree_edit overlay_get(overlay *o, slice key);
 void overlay_seek(overlay *o, slice prefix, slice key); /* `key` starts with `prefix`, which it borrows. */

@@ -341,6 +341,7 @@ static bool look_up_groups(stage *s, trail *path)
     group *groups = BUF_ITEMS(&s->groups, group);
     size_t count = BUF_COUNT(&s->groups, group), rows = s->testing ? FIRST_ROUND_ROWS : SIZE_MAX;
     bool indexed = s->probe->lookups[s->lookup].index != NULL;
+    finder *f = &s->finders[s->lookup];
     for (bool open = true; open; rows = SMALLER(rows, SIZE_MAX / ROUND_GROWTH) * ROUND_GROWTH) {
         open = false;
         for (uint32_t i = 0; i < count; i++) {
@@ -351,13 +352,15 @@ static bool look_up_groups(stage *s, trail *path)
                 stage_prefetch(s, i + 2 * PREFETCH_STEP, PREFETCH_TUPLES);
                 stage_prefetch(s, i + PREFETCH_STEP, PREFETCH_ROWS);
             }
+            overlay_read_ahead(indexed ? &f->index : &f->inlet->rows, (key_list){groups, sizeof *groups, NULL, count},
+                               i);
             if (is_settled(s, g))
                 continue;
             if (!(indexed ? look_up_index(s, g, i, path, rows) : look_up_key(s, g, i, path)))
                 return false;
             open |= !g->exhausted;
         }
-        if (!inlet_flush(s->finders[s->lookup].inlet))
+        if (!inlet_flush(f->inlet))
             return false;
     }
     return true;

@@ -18,6 +18,7 @@ struct inlet {
     stage *first, *asker;
     overlay rows;
     buf wanted, sort_work; /* Keys whose rows are yet to be read. */
+    arena wanted_keys;     /* Copied, since the index's pages may leave the cache meanwhile. */
     tuple *out;
 };
 

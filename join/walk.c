@@ -44,6 +44,7 @@ void walk_free(walk *w)
     for (inlet *in = w->inlets; in; in = in->older) {
         buf_free(&in->wanted);
         buf_free(&in->sort_work);
+        arena_free(&in->wanted_keys);
     }
     buf_free(&w->key);
     buf_free(&w->widest_key);
@@ -112,17 +113,19 @@ static bool read_wanted(inlet *in)
         sort_prefetch(wanted, sizeof *wanted, order, i, count);
         for (prefetch_distance d = PREFETCH_GROUP; d <= PREFETCH_ROWS && i + 2 * PREFETCH_STEP < count; d++)
             stage_prefetch(in->asker, wanted[order[i + (4 - d) * PREFETCH_STEP / 2]].group, d);
+        overlay_read_ahead(&in->rows, (key_list){wanted, sizeof *wanted, order, count}, i);
         const wanted_row *next = &wanted[order[i]];
         tree_edit row = overlay_get(&in->rows, next->key);
         if (!inlet_take(in, &row, next->group, next->states))
             return false;
     }
+    arena_reset(&in->wanted_keys);
     return true;
 }
 
 bool inlet_want(inlet *in, slice key, uint32_t group, state_set states)
 {
-    BUF_PUSH(&in->wanted, wanted_row) = (wanted_row){key, group, states};
+    BUF_PUSH(&in->wanted, wanted_row) = (wanted_row){arena_copy(&in->wanted_keys, key), group, states};
     return BUF_COUNT(&in->wanted, wanted_row) < in->walk->batch_tuples || read_wanted(in);
 }
 

@@ -118,6 +118,8 @@ static bool rest(chores *c, batch *b, int64_t now_ms, errinfo *err)
 {
     if (now_ms - c->commit_ms >= QUIET_AFTER_MS && !state_empty_journal(c->pipeline->state, err))
         return false;
+    if (state_has_outgrown_memory(c->pipeline->state) && !state_rest(c->pipeline->state, err))
+        return false;
     if (c->rests_due == 0 || now_ms - c->large_batch_ms < REST_AFTER_MS)
         return true;
     c->rests_due--;

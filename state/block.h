@@ -49,6 +49,7 @@ typedef struct {
     block block;
     slice last_key;
     size_t index;
+    size_t steps;  /* From block to block, since the last seek. */
     bool is_final; /* Known to be the last block. */
 } block_cursor;
 
@@ -57,6 +58,11 @@ void block_cursor_close(block_cursor *c);
 bool block_cursor_seek(block_cursor *c, slice key, tree_entry *out); /* To the first at or after `key`, or the end. */
 bool block_cursor_next(block_cursor *c, tree_entry *out);
 bool block_cursor_previous(block_cursor *c, tree_entry *out); /* Also from the end. */
+
+/* For a cold state: see ahead.c. */
+void ahead_of_keys(snapshot *snap, MDB_dbi database, key_list keys, size_t at); /* As cursor_read_ahead. */
+void ahead_of_walk(block_cursor *c, MDB_cursor_op direction);                   /* At each step to another block. */
+void ahead_whole(MDB_val found);                                                /* Of a block of several pages. */
 
 /* The keys must ascend. An absent value deletes, or, if `marks_deletions`, is stored as an empty one. */
 void blocks_write(snapshot *writes, MDB_dbi database, const tree_edit *edits, size_t count, bool marks_deletions);

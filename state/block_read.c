@@ -61,10 +61,16 @@ static bool load(block_cursor *c, slice key, MDB_cursor_op op)
     MDB_val name = to_mdb(key), found;
     if (!succeeded(c->snap, mdb_cursor_get(c->mdb, &name, &found, op)))
         return false;
+    c->last_key = from_mdb(name);
+    if (op != MDB_NEXT && op != MDB_PREV)
+        c->steps = 0;
+    else if (c->snap->state->cold)
+        ahead_of_walk(c, op);
+    if (found.mv_size > BLOCK_BYTES_MAX && c->snap->state->cold)
+        ahead_whole(found);
     for (size_t line = 0; found.mv_size <= BLOCK_BYTES_MAX && line < found.mv_size; line += LINE_BYTES)
         prefetch((const char *)found.mv_data + line);
     c->block = block_of(c->snap, from_mdb(found));
-    c->last_key = from_mdb(name);
     c->is_final = op == MDB_LAST;
     c->index = 0;
     return c->block.count > 0;

@@ -145,8 +145,11 @@ void blocks_write(snapshot *writes, MDB_dbi database, const tree_edit *edits, si
     packer p = {.writes = writes, .marks_deletions = marks_deletions};
     if (count == 0 || !succeeded(writes, mdb_cursor_open(writes->mdb, database, &p.mdb)))
         return;
-    const tree_edit *end = edits + count;
+    const tree_edit *first = edits, *end = edits + count;
+    size_t asked = 0;
     for (bool joins = false; (edits < end || joins) && !writes->failure;) {
+        for (; writes->state->cold && asked <= (size_t)(edits - first) && asked < count; asked += READ_AHEAD_KEYS)
+            ahead_of_keys(writes, database, (key_list){first, sizeof *first, NULL, count}, asked);
         block old = take_old(&p, joins ? buf_slice(&p.following) : edits->key);
         edits = merge(&p, &old, edits, end);
         size_t bytes = waiting_bytes(&p);

@@ -107,6 +107,14 @@ static bool step_level(cursor *c, size_t level)
                                 : block_cursor_next(blocks_of(c, level), &c->at[level]);
 }
 
+void cursor_read_ahead(cursor *c, key_list keys, size_t at)
+{
+    if (!c->snap->state->cold || keys.count < 2)
+        return;
+    ahead_of_keys(c->snap, c->tree->recent, keys, at);
+    ahead_of_keys(c->snap, c->tree->main, keys, at);
+}
+
 slice cursor_get(cursor *c, slice key)
 {
     c->valid = c->leading = 0;

@@ -43,6 +43,7 @@ struct state {
     const char *dir;
     char id[33];
     bool scratch, read_only;
+    bool cold; /* Larger than memory when `env` was opened, so the kernel reads only the pages that it is asked for. */
     int lock_fd;
     int pin_fd; /* The directory itself, which a backup holds a shared lock on. */
     MDB_env *env;

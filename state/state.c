@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "state/internal.h"
 
 #define MAP_BYTES_MAX ((size_t)4 << 40) /* Address space only. The map is never resized under readers. */
@@ -85,8 +86,8 @@ static int open_environment(state *s, size_t map_bytes)
     mdb_env_set_mapsize(s->env, map_bytes);
     mdb_env_set_maxdbs(s->env, 2 * TREE_HANDLES_MAX + 2 + LIVE_GENERATIONS);
     mdb_env_set_maxreaders(s->env, READERS_MAX);
-    code =
-        mdb_env_open(s->env, s->dir, MDB_NOTLS | (s->scratch ? MDB_NOSYNC : 0) | (s->read_only ? MDB_RDONLY : 0), 0600);
+    unsigned flags = (s->scratch ? MDB_NOSYNC : 0) | (s->read_only ? MDB_RDONLY : 0) | (s->cold ? MDB_NORDAHEAD : 0);
+    code = mdb_env_open(s->env, s->dir, MDB_NOTLS | flags, 0600);
     if (code != 0) {
         mdb_env_close(s->env);
         s->env = NULL;
@@ -113,8 +114,14 @@ static bool create_database(state *s, errinfo *err)
     return code == 0 && (rename(draft, path) == 0 || fail_file(err, "create", path));
 }
 
+bool state_has_outgrown_memory(state *s)
+{
+    return !s->cold && !s->read_only && state_size_bytes(s) > memory_for_cache();
+}
+
 static bool open_database(state *s, errinfo *err)
 {
+    s->cold |= state_has_outgrown_memory(s);
     int code = ENOMEM;
     for (size_t bytes = MAP_BYTES_MAX; (code == ENOMEM || code == EINVAL) && bytes >= MAP_BYTES_MIN; bytes /= 4)
         code = open_environment(s, bytes); /* Some kernels and limits allow less address space. */
@@ -229,7 +236,7 @@ bool state_rest(state *s, errinfo *err)
 {
     bool ok = true;
     pthread_mutex_lock(&s->readers_lock);
-    if (s->reader_count == 0 && !s->scratch && !state_is_pinned(s)) {
+    if (s->reader_count == 0 && !state_is_pinned(s)) {
         close_database(s);
         txn *t = open_database(s, err) && open_catalog(s, err) ? state_begin(s, err) : NULL;
         if (t)

@@ -53,6 +53,19 @@ static inline bool key_is_past(slice key, slice high)
 void cursor_limit(cursor *c, slice low, slice high);
 void cursor_show_deleted(cursor *c); /* After this, walks give those keys too, with an empty value. */
 
+/* Items that each start with a key, as for sort_by_key. The keys ascend in `order`, or without one as they lie. */
+typedef struct {
+    const void *items;
+    size_t stride;
+    const uint32_t *order;
+    size_t count;
+} key_list;
+
+/* For a loop that looks those keys up and is at `at`, a multiple of READ_AHEAD_KEYS: where the state is larger than
+ * memory, starts to read the next ones from the disk. */
+#define READ_AHEAD_KEYS ((size_t)256)
+void cursor_read_ahead(cursor *c, key_list keys, size_t at);
+
 slice cursor_get(cursor *c, slice key);                  /* Absent if there is none. Ends any walk. */
 bool cursor_seek(cursor *c, slice key, tree_entry *out); /* To the first key at or after `key`, which may be empty. */
 bool cursor_seek_before(cursor *c, slice key, tree_entry *out); /* To the last key before `key`. */

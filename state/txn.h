@@ -17,6 +17,9 @@ void state_abort(txn *t);
 /* Gives back the memory that large commits used, if no snapshot is open. Call it between commits. */
 MUST_USE bool state_rest(state *s, errinfo *err);
 
+/* Whether state_rest is due because the state no longer fits the page cache: it is then read in another way. */
+bool state_has_outgrown_memory(state *s);
+
 /* For when no changes are coming: if the journal holds enough memory to matter, stores it in the trees and rests. */
 MUST_USE bool state_empty_journal(state *s, errinfo *err);
 
