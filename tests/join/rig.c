@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "join/verify.h"
 #include "service/feed.h"
+#include "state/internal.h"
 
 typedef struct {
     uint32_t stream;
@@ -51,6 +52,8 @@ static bool start(rig *r, const char *sql)
     r->file = (source_file){"job.sql", slice_of(arena_text(&r->arena, slice_of(sql)))};
     bool loaded = assembly_load(&r->file, 1, "job", NULL, &r->assembly, &r->err);
     r->state = loaded ? state_open(r->dir, STATE_DURABLE, &r->err) : NULL;
+    if (r->state) /* About half of the jobs run as if their state were larger than memory. */
+        r->state->cold = strlen(sql) % 2;
     sink_access sinks = {admit_all, recall_replayed, holds_exactly, r};
     bool ok = r->state && edit_work_out(r->assembly.plan, r->state, (edit_request){0}, &r->edit, &r->err);
     r->engine = ok ? engine_open(&r->edit, r->state, sinks, &r->err) : NULL;

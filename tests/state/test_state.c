@@ -191,6 +191,7 @@ static void blocks_stay_right_and_well_filled_under_any_density_and_size_of_edit
     modelled *m = modelled_new();
     for (int round = 1; round <= 50; round++) {
         int pick = round > 40 ? 0 : roll(&m->dice, COUNT_OF(shapes));
+        m->state->cold = round % 2;
         txn *t = state_begin(m->state, &err);
         journal_end(t);
         edit_some(m, t, m->model, round, shapes[pick].one_in, shapes[pick].value_bytes);
