@@ -143,7 +143,7 @@ def main() -> None:
             # The broker's JIT and its coordinators would otherwise warm up on the first engine's time.
             for engine in "copy", "cdcjoin":  # One writes plain batches, and the other lz4.
                 warm_up = Trial(JOIN, kafka.brokers, f"warm_{engine}_", Path(tempfile.mkdtemp(dir=scratch)), {})
-                list(run_trial(kafka, warm_up, ENGINES[engine], min(args.scale, 0.2), args.seed))
+                list(run_trial(kafka, warm_up, ENGINES[engine], min(args.scale, 0.5), args.seed))
             for name in args.workloads:
                 for result in run_trials(kafka, scratch, Setting(name, args.scale, args.memory_mib), args):
                     results.append(result)

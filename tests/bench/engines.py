@@ -240,8 +240,9 @@ class JoinProgram(Engine):
 
     @staticmethod
     def knows(workload: Workload | Stream) -> bool:
+        free = "size", "churn", "left", "zipf", "compression", "partitions"
         return isinstance(workload, Workload) and JOIN == replace(
-            workload, left=False, zipf=False, compression=JOIN.compression, partitions=JOIN.partitions, size=JOIN.size)
+            workload, **{name: getattr(JOIN, name) for name in free})
 
     def join_kind(self) -> str:
         assert isinstance(self.trial.workload, Workload)

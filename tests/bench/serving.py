@@ -24,7 +24,8 @@ from timing import Stopwatch, moment, private_bytes
 from workloads import JOIN, OUTPUT
 
 IDLE_AFTER_SECONDS = 20  # Memory goes back to the system gradually.
-WARM_UP_FLOWS = 3
+WARM_UP_FLOWS = 8  # The broker's JIT takes this long to settle on small requests.
+FLINK_WARM_UP_FLOWS = 2
 PARTS = ("idle", "lookups", "export", "busy", "latency", "subscribers")
 ROWS = f"/v1/views/{OUTPUT}/rows"
 SCHEMA = """
@@ -40,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench/run serving", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--scale", type=float, default=1, help="multiplies the rows")
-    parser.add_argument("--runs", type=int, default=3, help="of the lookups and the export")
+    parser.add_argument("--runs", type=int, default=3, help="of the lookups, the export and each latency")
     parser.add_argument("--lookup-seconds", type=int, default=2, help="of one run")
     parser.add_argument("--flow-seconds", type=int, default=6, help="of one flow of changes, and of idling")
     parser.add_argument("--clients", type=int, default=16)
@@ -242,8 +243,15 @@ class Bench:
                 f"{rows:,.0f} rows from {sent:,} changes in {seconds:.1f} s; {cores:.0%} of a core, "
                 f"{written / seconds / 2**20:,.1f} MiB a second to disk"), p99_us, int(connections)
 
-    def consumer_latency(self, engine: Engine) -> tuple[str, float, int]:
-        return self.latency(engine, "consume", self.kafka.brokers, *engine.trial.outputs)
+    def median_latency(self, engine: Engine, *listener: object, warm_up: int = 0) -> tuple[str, float, int]:
+        """As `latency`, of the flow whose 99th percentile is the median."""
+        flows = [self.latency(engine, *listener) for _ in range(warm_up + self.args.runs)][warm_up:]
+        flows.sort(key=lambda flow: flow[1])
+        text, p99_us, connections = flows[len(flows) // 2]
+        return f"{text}; p99 from {flows[0][1] / 1000:.1f} to {flows[-1][1] / 1000:.1f} ms", p99_us, connections
+
+    def consumer(self, engine: Engine) -> list[object]:
+        return ["consume", self.kafka.brokers, *engine.trial.outputs]
 
     def run(self) -> None:
         args = self.args
@@ -262,19 +270,19 @@ class Bench:
             if "busy" in args.parts:
                 self.busy(engine)
             for _ in range(WARM_UP_FLOWS * bool({"latency", "subscribers"} & set(args.parts))):
-                self.consumer_latency(engine)  # The broker's JIT has not seen small requests yet.
+                self.latency(engine, *self.consumer(engine))
             for part, count in ("latency", 1), ("subscribers", args.subscribers):
                 if part in args.parts:
-                    text, _, held = self.latency(engine, "subscribe", self.port, self.users, count)
+                    text, _, held = self.median_latency(engine, "subscribe", self.port, self.users, count)
                     report(f"From produce to HTTP, {held:,} of {count:,} subscribers held", text)
             if "latency" not in args.parts:
                 return
-            ours, our_p99, _ = self.consumer_latency(engine)
+            ours, our_p99, _ = self.median_latency(engine, *self.consumer(engine))
         theirs, their_p99 = "", 0.0
         if args.flink:
             tuning = {"parallelism.default": CORES, "execution.checkpointing.interval": "1 s"}
             with self.loaded(FlinkRocksdb, **tuning) as flink:
-                theirs, their_p99, _ = self.consumer_latency(flink)
+                theirs, their_p99, _ = self.median_latency(flink, *self.consumer(flink), warm_up=FLINK_WARM_UP_FLOWS)
         report("From produce to a read_committed consumer", ours, theirs and f"Flink: {theirs}", their_p99 / our_p99)
 
 

@@ -53,6 +53,7 @@ class Workload:
     """A join of Debezium topics. generate.c describes the shapes."""
     tables: list[Table]  # The view has a row for each row of the first. A table follows the one that refers to it.
     size: float = 1  # Multiplies the rows and the changes, so that Flink takes about as long as on `join`.
+    churn: float = 1  # Multiplies only the changes.
     left: bool = False
     format: str = "json"
     ids: str = "numbers"
@@ -71,7 +72,7 @@ class Workload:
     def generator_arguments(self, scale: float, changes: bool) -> list[str]:
         scale *= self.size
         flags = ["-f", self.format, "-i", self.ids, "-k", self.compression] + ["-l"] * self.left + ["-z"] * self.zipf
-        flags += ["-c", str(max(1, round(CHANGES * scale)))] * changes
+        flags += ["-c", str(max(1, round(CHANGES * self.churn * scale)))] * changes
         return flags + [f"{table.name}:{max(1, round(table.rows * scale))}:{table.columns}" for table in self.tables]
 
     def key(self, column: str) -> dict[str, str]:
@@ -178,6 +179,7 @@ JOIN = Workload([DOMAINS, USERS])
 
 WORKLOADS: dict[str, Workload | Stream] = {
     "join": JOIN,
+    "10x-rows": replace(JOIN, size=10, churn=0.25),
     "left": replace(JOIN, left=True),
     "chain": Workload([
         DOMAINS,
