@@ -61,6 +61,7 @@ struct stage {
 
     buf tuples, keyed, groups, sort_work;
     arena key_bytes;
+    size_t row_bytes; /* That the tuples point to. */
     const uint32_t *order;
     bool testing; /* In this run it is enough to know whether each tuple has a match. */
     bool may_pad; /* In this run of an ordered walk, the tuple is padded unless a match turns up. */
@@ -470,7 +471,7 @@ static bool run(stage *s)
             if (!pass_alone(s, member(s, g, i), member(s, g, i)->matched | g->matched))
                 return false;
     }
-    s->tuples.len = s->keyed.len = s->groups.len = 0;
+    s->tuples.len = s->keyed.len = s->groups.len = s->row_bytes = 0;
     arena_reset(&s->key_bytes);
     return true;
 }
@@ -493,7 +494,9 @@ bool stage_push(stage *s, const tuple *t)
     BUF_PUSH(&s->keyed, keyed_tuple) = (keyed_tuple){arena_copy(&s->key_bytes, buf_slice(&w->key)), t->states};
     tuple *kept = memcpy(buf_extend(&s->tuples, w->tuple_bytes), t, w->tuple_bytes);
     kept->matched = IN_NEITHER;
-    return BUF_COUNT(&s->keyed, keyed_tuple) < w->batch_tuples || run(s);
+    for (size_t i = 0; i < w->view->view->leaf_count; i++)
+        s->row_bytes += t->rows[i].len;
+    return (BUF_COUNT(&s->keyed, keyed_tuple) < w->batch_tuples && s->row_bytes < w->batch_row_bytes) || run(s);
 }
 
 bool stages_flush(stage *first)

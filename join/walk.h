@@ -38,7 +38,7 @@ typedef struct {
     buf key;
     stage *stages;
     inlet *inlets;
-    size_t tuple_bytes, batch_tuples;
+    size_t tuple_bytes, batch_tuples, batch_row_bytes;
     size_t testing; /* How many probes that only ask whether a match exists are in progress. */
 } walk;
 
