@@ -340,7 +340,9 @@ static bool look_up_index(stage *s, group *g, uint32_t number, trail *path, size
 static bool look_up_groups(stage *s, trail *path)
 {
     group *groups = BUF_ITEMS(&s->groups, group);
-    size_t count = BUF_COUNT(&s->groups, group), rows = s->testing ? FIRST_ROUND_ROWS : SIZE_MAX;
+    size_t count = BUF_COUNT(&s->groups, group), first_rows = s->testing ? FIRST_ROUND_ROWS : SIZE_MAX,
+           rows = first_rows;
+    key_list keys = {groups, sizeof *groups, NULL, count};
     bool indexed = s->probe->lookups[s->lookup].index != NULL;
     finder *f = &s->finders[s->lookup];
     for (bool open = true; open; rows = SMALLER(rows, SIZE_MAX / ROUND_GROWTH) * ROUND_GROWTH) {
@@ -353,8 +355,8 @@ static bool look_up_groups(stage *s, trail *path)
                 stage_prefetch(s, i + 2 * PREFETCH_STEP, PREFETCH_TUPLES);
                 stage_prefetch(s, i + PREFETCH_STEP, PREFETCH_ROWS);
             }
-            overlay_read_ahead(indexed ? &f->index : &f->inlet->rows, (key_list){groups, sizeof *groups, NULL, count},
-                               i);
+            if (rows == first_rows)
+                overlay_read_ahead(indexed ? &f->index : &f->inlet->rows, keys, i);
             if (is_settled(s, g))
                 continue;
             if (!(indexed ? look_up_index(s, g, i, path, rows) : look_up_key(s, g, i, path)))

@@ -9,6 +9,7 @@
 #include "state/block.h"
 
 #define REQUEST_BYTES_MAX (128 * KIB) /* The kernel reads no more for one than the disk's own read-ahead. */
+#define BLOCK_HEAD_BYTES (32 * KIB)   /* Of a larger block, the rest waits until it is reached. */
 
 /* Neighbouring pages that have not been asked for yet. */
 typedef struct {
@@ -52,26 +53,22 @@ void ahead_of_keys(snapshot *snap, MDB_dbi database, key_list keys, size_t at)
         last_key = to_mdb(key);
         if (!succeeded(snap, mdb_cursor_get(probe, &last_key, &found, key.len ? MDB_SET_RANGE : MDB_FIRST)))
             break;
-        add_to_request(&r, found, REQUEST_BYTES_MAX / 4);
+        add_to_request(&r, found, BLOCK_HEAD_BYTES);
     }
     send_request(r);
     mdb_cursor_close(probe);
 }
 
-/* Looks twice as far ahead as the cursor has come, up to a limit, each time it has used half of that. */
-void ahead_of_walk(block_cursor *c, MDB_cursor_op direction)
+void ahead_of_block(snapshot *snap, MDB_dbi database, MDB_val name, MDB_cursor_op direction, size_t count)
 {
-    size_t steps = ++c->steps;
-    bool due = steps < READ_AHEAD_KEYS ? steps > 1 && (steps & (steps - 1)) == 0 : steps % READ_AHEAD_KEYS == 0;
     MDB_cursor *probe;
-    if (!due || !succeeded(c->snap, mdb_cursor_open(c->snap->mdb, mdb_cursor_dbi(c->mdb), &probe)))
+    if (!succeeded(snap, mdb_cursor_open(snap->mdb, database, &probe)))
         return;
     request r = {0};
-    MDB_val name = to_mdb(c->last_key), found;
-    size_t left = 2 * SMALLER(steps, READ_AHEAD_KEYS);
-    for (MDB_cursor_op op = MDB_SET_KEY; left-- > 0 && succeeded(c->snap, mdb_cursor_get(probe, &name, &found, op));
+    MDB_val found;
+    for (MDB_cursor_op op = MDB_SET_KEY; count-- > 0 && succeeded(snap, mdb_cursor_get(probe, &name, &found, op));
          op = direction)
-        add_to_request(&r, found, REQUEST_BYTES_MAX / 4);
+        add_to_request(&r, found, BLOCK_HEAD_BYTES);
     send_request(r);
     mdb_cursor_close(probe);
 }

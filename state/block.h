@@ -59,13 +59,17 @@ bool block_cursor_seek(block_cursor *c, slice key, tree_entry *out); /* To the f
 bool block_cursor_next(block_cursor *c, tree_entry *out);
 bool block_cursor_previous(block_cursor *c, tree_entry *out); /* Also from the end. */
 
-/* For a cold state: see ahead.c. */
-void ahead_of_keys(snapshot *snap, MDB_dbi database, key_list keys, size_t at); /* As cursor_read_ahead. */
-void ahead_of_walk(block_cursor *c, MDB_cursor_op direction);                   /* At each step to another block. */
-void ahead_whole(MDB_val found);                                                /* Of a block of several pages. */
+/* For a cold state, in ahead.c. They ask for the blocks of some keys, as cursor_read_ahead does; for `count` blocks
+ * from the one stored under `name`; and for all the pages of one. */
+void ahead_of_keys(snapshot *snap, MDB_dbi database, key_list keys, size_t at);
+void ahead_of_block(snapshot *snap, MDB_dbi database, MDB_val name, MDB_cursor_op direction, size_t count);
+void ahead_whole(MDB_val found);
 
 /* The keys must ascend. An absent value deletes, or, if `marks_deletions`, is stored as an empty one. */
 void blocks_write(snapshot *writes, MDB_dbi database, const tree_edit *edits, size_t count, bool marks_deletions);
 
 /* Takes the block that holds `key`, or the next, out of the database and into `a`. Empty if there is none. */
 block blocks_take(snapshot *writes, MDB_dbi database, slice key, arena *a);
+
+/* Deletes every block, and with `forget` the database too. */
+void blocks_drop(snapshot *writes, MDB_dbi database, bool forget);

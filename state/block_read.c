@@ -55,19 +55,26 @@ void block_cursor_close(block_cursor *c)
     mdb_cursor_close(c->mdb);
 }
 
-/* A search within a cold block is a chain of cache misses. Loading all of it at once is cheaper, even for one key. */
+/* A walk looks twice as far ahead as it has come, up to a limit. A large block is not read for another's key. */
+static void read_ahead(block_cursor *c, slice key, MDB_cursor_op op, MDB_val found)
+{
+    size_t steps = c->steps = op == MDB_NEXT || op == MDB_PREV ? c->steps + 1 : 0;
+    if (steps < READ_AHEAD_KEYS ? steps > 1 && (steps & (steps - 1)) == 0 : steps % READ_AHEAD_KEYS == 0)
+        ahead_of_block(c->snap, mdb_cursor_dbi(c->mdb), to_mdb(c->last_key), op, 2 * SMALLER(steps, READ_AHEAD_KEYS));
+    if (found.mv_size > BLOCK_BYTES_MAX && (steps > 0 || slice_equal(key, c->last_key)))
+        ahead_whole(found);
+}
+
+/* A search within an uncached block is a chain of cache misses. Loading all of it at once is cheaper, even for one key.
+ */
 static bool load(block_cursor *c, slice key, MDB_cursor_op op)
 {
     MDB_val name = to_mdb(key), found;
     if (!succeeded(c->snap, mdb_cursor_get(c->mdb, &name, &found, op)))
         return false;
     c->last_key = from_mdb(name);
-    if (op != MDB_NEXT && op != MDB_PREV)
-        c->steps = 0;
-    else if (c->snap->state->cold)
-        ahead_of_walk(c, op);
-    if (found.mv_size > BLOCK_BYTES_MAX && c->snap->state->cold)
-        ahead_whole(found);
+    if (c->snap->state->cold)
+        read_ahead(c, key, op, found);
     for (size_t line = 0; found.mv_size <= BLOCK_BYTES_MAX && line < found.mv_size; line += LINE_BYTES)
         prefetch((const char *)found.mv_data + line);
     c->block = block_of(c->snap, from_mdb(found));

@@ -180,3 +180,19 @@ block blocks_take(snapshot *writes, MDB_dbi database, slice key, arena *a)
     mdb_cursor_close(walk);
     return taken;
 }
+
+/* LMDB reads the first page of each block that it frees. Left to itself, it would wait for the disk each time. */
+void blocks_drop(snapshot *writes, MDB_dbi database, bool forget)
+{
+    MDB_cursor *walk;
+    if (writes->state->cold && succeeded(writes, mdb_cursor_open(writes->mdb, database, &walk))) {
+        MDB_val name;
+        for (size_t i = 0; !writes->failure && succeeded(writes, mdb_cursor_get(walk, &name, NULL, MDB_FIRST)); i++) {
+            if (i % READ_AHEAD_KEYS == 0)
+                ahead_of_block(writes, database, name, MDB_NEXT, 2 * READ_AHEAD_KEYS);
+            succeeded(writes, mdb_cursor_del(walk, 0));
+        }
+        mdb_cursor_close(walk);
+    }
+    succeeded(writes, mdb_drop(writes->mdb, database, forget));
+}

@@ -1,5 +1,5 @@
 /* state/tree.c: making and dropping trees, and sending each write to the journal or to the levels. */
-#include "state/internal.h"
+#include "state/block.h"
 
 static void open_level(txn *t, char sign, const char *name, MDB_dbi *database)
 {
@@ -83,7 +83,7 @@ void tree_drop_unopened(txn *t)
         tr->name = tr->opened ? tr->name : "";
     for (size_t i = 0; i < count; i++)
         if (succeeded(writes, mdb_dbi_open(writes->mdb, names[i], 0, &database)))
-            succeeded(writes, mdb_drop(writes->mdb, database, 1));
+            blocks_drop(writes, database, true);
     arena_free(&scratch);
 }
 
@@ -93,8 +93,8 @@ void txn_clear_tree(txn *t, const tree *tr)
     if (!cursor_seek(cursor_open(&t->reader, tr), NO_SLICE, &first))
         return;
     journal_end(t);
-    if (succeeded(&t->reader, mdb_drop(t->reader.mdb, tr->main, 0)))
-        succeeded(&t->reader, mdb_drop(t->reader.mdb, tr->recent, 0));
+    blocks_drop(&t->reader, tr->main, false);
+    blocks_drop(&t->reader, tr->recent, false);
 }
 
 void tree_write(txn *t, const tree *tr, const tree_edit *edits, size_t count)

@@ -206,6 +206,22 @@ static void blocks_stay_right_and_well_filled_under_any_density_and_size_of_edit
     modelled_free(m);
 }
 
+static void a_cold_tree_is_walked_and_cleared_whole(void **unused)
+{
+    modelled *m = modelled_new();
+    m->state->cold = true;
+    txn *t = state_begin(m->state, &err);
+    edit_some(m, t, m->model, 1, 1, VALUE_BYTES_EACH); /* More blocks than are asked for at a time. */
+    assert_true(state_commit(t, &err));
+    expect_model(m);
+    t = state_begin(m->state, &err);
+    txn_clear_tree(t, m->tree);
+    assert_true(state_commit(t, &err));
+    memset(m->model, 0, sizeof m->model);
+    expect_model(m);
+    modelled_free(m);
+}
+
 static void a_quiet_state_stores_a_large_journal_and_keeps_a_small_one(void **unused)
 {
     modelled *m = modelled_new();
@@ -482,6 +498,7 @@ int main(void)
         cmocka_unit_test(a_tree_equals_its_model_as_edits_go_through_the_recent_level),
         cmocka_unit_test(a_tree_equals_its_model_through_the_journal_with_aborts_restarts_and_old_snapshots),
         cmocka_unit_test(blocks_stay_right_and_well_filled_under_any_density_and_size_of_edits),
+        cmocka_unit_test(a_cold_tree_is_walked_and_cleared_whole),
         cmocka_unit_test(a_quiet_state_stores_a_large_journal_and_keeps_a_small_one),
         cmocka_unit_test(a_dropped_or_cleared_tree_does_not_come_back_from_the_journal),
         cmocka_unit_test(single_writes_in_a_large_commit_share_their_pages),
