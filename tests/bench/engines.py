@@ -137,9 +137,9 @@ class Flink(Engine):
     def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
         parallel = {"parallelism.default": CORES}
         tunings: dict[str, Options] = {
+            "parallel": parallel,
             "mini-batch": {**parallel, "table.exec.mini-batch.enabled": "true", "table.exec.mini-batch.size": 20000,
                            "table.exec.mini-batch.allow-latency": "500 ms"},
-            "parallel": parallel,
             "serial": {"parallelism.default": 1},
         }
         if isinstance(workload, Stream):
@@ -256,7 +256,7 @@ class KafkaStreams(JoinProgram):
     def tunings(cls, workload: Workload | Stream) -> dict[str, Options]:
         """Its caches merge a row's changes for one commit interval, but each of the join's hops waits for a commit."""
         return {f"commit-{interval}ms-{codec}": {"commit.interval.ms": interval, "producer.compression.type": codec}
-                for interval, codec in ((1000, "lz4"), (100, "lz4"), (1000, "none")) if cls.knows(workload)}
+                for interval, codec in ((100, "lz4"), (1000, "lz4"), (1000, "none")) if cls.knows(workload)}
 
     def rest_seconds(self) -> float:
         return 2 + 3 * int(str(self.trial.tuning["commit.interval.ms"])) / 1000
