@@ -42,3 +42,9 @@ PRINTF_LIKE(2, 3) char *arena_printf(arena *a, const char *format, ...);
 
 void arena_reset(arena *a); /* Ends every allocation and keeps ordinary blocks for reuse. */
 void arena_free(arena *a);
+
+/* The destructor for tdestroy, where the items are in an arena. */
+static inline void arena_keeps(void *item)
+{
+    (void)item;
+}

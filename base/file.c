@@ -7,6 +7,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,6 +23,22 @@ void file_error(errinfo *err, const char *action, const char *path)
         remedy = "Check the path; a relative one starts at the working directory.";
     error_set(err, ERR_FATAL, (place){0}, remedy, "could not %s \"%s\": %s", action, path, strerror(code));
     errno = code;
+}
+
+slice file_plain_path(const char *given)
+{
+    if (strncasecmp(given, "file://localhost/", strlen("file://localhost/")) == 0)
+        given += strlen("file://localhost");
+    else if (strncasecmp(given, "file:///", strlen("file:///")) == 0)
+        given += strlen("file://");
+    else if (strncasecmp(given, "file:/", strlen("file:/")) == 0 && given[strlen("file:/")] != '/')
+        given += strlen("file:");
+    slice path = slice_of(given);
+    while (path.len > 1 && path.ptr[path.len - 1] == '/')
+        path.len--;
+    while (slice_starts_with(path, SLICE("./")) && path.ptr[2] != '/')
+        path = slice_from(path, 2);
+    return path;
 }
 
 bool file_write(int fd, slice bytes, const char *path, errinfo *err)

@@ -6,6 +6,9 @@
 void file_error(errinfo *err, const char *action, const char *path);
 #define fail_file(err, action, path) (file_error(err, action, path), error_result())
 
+/* One spelling of a local path or `file:` URL, with no leading ./ and no trailing slash. As in Flink, %20 stays. */
+slice file_plain_path(const char *given);
+
 /* `path` is for the error. */
 MUST_USE bool file_write(int fd, slice bytes, const char *path, errinfo *err);
 

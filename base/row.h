@@ -87,4 +87,30 @@ static inline value row_get(slice row, size_t column)
     return row_decode_field(row_get_field(row, column));
 }
 
+/* Reads a row's columns in any order, in one pass where they ascend. */
+typedef struct {
+    slice row, rest;
+    size_t next;
+} row_reader;
+
+static inline row_reader row_reader_of(slice row)
+{
+    return (row_reader){row, row, 0};
+}
+
+static inline slice row_seek_field(row_reader *r, size_t column)
+{
+    if (column < r->next)
+        *r = row_reader_of(r->row);
+    for (; r->next < column; r->next++)
+        row_next_field(&r->rest);
+    r->next++;
+    return row_next_field(&r->rest);
+}
+
+static inline value row_seek(row_reader *r, size_t column)
+{
+    return row_decode_field(row_seek_field(r, column));
+}
+
 bool row_is_valid(slice row);

@@ -1,8 +1,8 @@
 /* cdc/avro_write.c: writing rows in Avro's binary encoding, by a derived schema or the job's own. */
 #include "base/decimal.h"
+#include "base/row.h"
 #include "cdc/avro.h"
 #include "cdc/convert.h"
-#include "cdc/row_seek.h"
 
 #define NO_BRANCH (-1)
 
@@ -178,11 +178,10 @@ static bool write_value(const avro_writing *w, const value *v, buf *out, errinfo
 
 static bool write_record(const avro_writing *w, slice row, buf *out, errinfo *err)
 {
-    slice rest = row;
-    size_t next = 0;
+    row_reader fields = row_reader_of(row);
     for (size_t i = 0; i < w->target->count; i++) {
         const avro_writing *part = &w->parts[i];
-        value v = part->field ? row_seek(row, &rest, &next, part->column) : NULL_VALUE;
+        value v = part->field ? row_seek(&fields, part->column) : NULL_VALUE;
         if (!write_value(part, &v, out, err))
             return fail_within(err, "\"%s\"", w->target->names[i].ptr);
     }

@@ -1,9 +1,9 @@
 /* cdc/csv_write.c: writing CSV, with quotes only where they are needed. */
 #include <stdlib.h>
 
+#include "base/row.h"
 #include "base/search.h"
 #include "cdc/csv.h"
-#include "cdc/row_seek.h"
 
 #define SCALAR_BYTES SLICE("0123456789+-.: E Z NaN Infinity true false")
 
@@ -97,11 +97,11 @@ static bool write_value(csv_writer *w, const type *t, const value *v, buf *out, 
 static bool csv_write_row(writer *self, const payload *p, buf *out, errinfo *err)
 {
     csv_writer *w = (csv_writer *)self;
-    slice rest = p->after;
-    size_t next = 0, start = out->len;
+    row_reader fields = row_reader_of(p->after);
+    size_t start = out->len;
     for (size_t i = 0; i < w->plan->count; i++) {
         const field *f = &w->plan->record.fields[i];
-        value v = row_seek(p->after, &rest, &next, w->plan->columns[i]);
+        value v = row_seek(&fields, w->plan->columns[i]);
         if (i > 0)
             buf_add_char(out, w->dialect.delimiter);
         if (!write_value(w, &f->type, &v, out, err))

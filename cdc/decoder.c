@@ -201,6 +201,21 @@ bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODE
     return true;
 }
 
+void decoder_recall_first(decoder *d, const record *r)
+{
+    arena scratch = {0};
+    row_change changes[DECODED_CHANGES_MAX];
+    size_t count;
+    errinfo known; /* The job has been past this record, so any fault in it was excused. */
+    decoder_counts counts = d->counts;
+    bool quiet = d->quiet;
+    d->quiet = true;
+    (void)!decoder_decode(d, r, &scratch, changes, &count, &known);
+    d->quiet = quiet;
+    d->counts = counts;
+    arena_free(&scratch);
+}
+
 /* Searched a piece at a time, so that a file with only one kind of line end is not searched whole for the other. */
 static size_t line_length(slice bytes, bool return_ends_line)
 {

@@ -106,10 +106,9 @@ static bool plan_value(encoder *e, const encoder_shape *shape, errinfo *err)
             CHECK(next < visible);
             index = next++;
             /* A record's schema follows what is declared, not the query. */
-            fields[index].not_null =
-                column->not_null || contains(sink->key, sink->key_count, (size_t)(column - sink->fields));
+            fields[index].not_null = column->not_null || schema_is_key_column(sink, (size_t)(column - sink->fields));
             if (contains(shape->omit, shape->omit_count, index) ||
-                (e->formats.except_key && contains(view->key, view->key_count, index)))
+                (e->formats.except_key && schema_is_key_column(view, index)))
                 continue;
         }
         if (index != SIZE_MAX)

@@ -58,6 +58,9 @@ void decoder_keep_quiet(decoder *d);
 MUST_USE bool decoder_decode(decoder *d, const record *r, arena *a, row_change out[DECODED_CHANGES_MAX], size_t *count,
                              errinfo *err);
 
+/* Before going on in the middle of a file: shows its first record again, which may be a header. Counts nothing. */
+void decoder_recall_first(decoder *d, const record *r);
+
 /* For files: the length of the first record in `bytes` with its line end, or 0 if more bytes must be read first.
  * The decoder takes that whole span as a value; a header row, or blank lines at the end, are CHANGE_NONE. */
 size_t decoder_split(decoder *d, slice bytes, bool at_end);

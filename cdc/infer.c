@@ -30,7 +30,7 @@ struct inference {
     evidence **columns;
     size_t name_count, column_count;
     const char **key;
-    size_t key_count, row_count;
+    size_t key_count;
     bool saw_avro, saw_json_key, saw_envelope;
     const char *problem;
 };
@@ -117,7 +117,6 @@ static bool is_other_event(const selection *s)
 
 static void add_row(inference *n, const selection *row, int64_t written_ms, bool values_are_real)
 {
-    n->row_count++;
     size_t next = 0;
     for (const slot *s = row->slots; s != END_OF(row->slots, row->count); s++) {
         if (s->value.kind == DATUM_ABSENT || strcmp(s->name, "__deleted") == 0)
@@ -219,8 +218,7 @@ inferred_table inference_result(inference *n)
         columns[i] = (inferred_column){n->names[i].ptr, v.type, v.note};
         base64_decimals |= v.base64_decimals;
     }
-    inferred_table table = {columns,      n->column_count,           n->key,
-                            n->key_count, .row_count = n->row_count, .problem = n->problem};
+    inferred_table table = {columns, n->column_count, n->key, n->key_count, .problem = n->problem};
     for (size_t i = 0; i < n->key_count; i++)
         if (name_index(slice_of(n->key[i]), n->names, n->name_count, 0) == n->name_count)
             table.key_count = 0;

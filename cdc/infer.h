@@ -21,7 +21,6 @@ typedef struct {
      * reference ${SCHEMA_REGISTRY_URL} if it holds a password. */
     const inferred_option *options;
     size_t option_count;
-    size_t row_count;    /* Records that held a row. */
     const char *problem; /* Why the first unreadable record could not be read, or NULL. */
 } inferred_table;
 

@@ -1,10 +1,10 @@
 /* cdc/json_codec.c: JSON, bare or inside Kafka Connect's {"schema":…,"payload":…}. */
 #include <stdlib.h>
 
+#include "base/row.h"
 #include "cdc/connect.h"
 #include "cdc/json_row.h"
 #include "cdc/json_shape.h"
-#include "cdc/row_seek.h"
 
 #define KEPT_SCHEMAS 16 /* A table may read several topics, whose records then alternate. */
 
@@ -182,11 +182,11 @@ typedef struct {
 /* The slower way, for the settings that json_row_write does not know. */
 static bool write_special_row(const json_writer *w, slice row, buf *out, errinfo *err)
 {
-    size_t start = out->len, next = 0;
-    slice rest = row;
+    size_t start = out->len;
+    row_reader fields = row_reader_of(row);
     for (size_t i = 0; i < w->plan->count; i++) {
         const field *f = &w->plan->schema->fields[w->plan->columns[i]];
-        value v = row_seek(row, &rest, &next, w->plan->columns[i]);
+        value v = row_seek(&fields, w->plan->columns[i]);
         if (v.tag == VALUE_NULL && w->settings.omit_nulls)
             continue;
         buf_add_char(out, out->len == start ? '{' : ',');

@@ -2,7 +2,7 @@
 #include "cdc/json_row.h"
 
 #include "base/json.h"
-#include "cdc/row_seek.h"
+#include "base/row.h"
 
 typedef struct {
     slice lead; /* The bracket or comma, the name and the colon. */
@@ -36,10 +36,9 @@ const json_row_writer *json_row_writer_new(const schema *s, const size_t *column
 
 void json_row_write(const json_row_writer *w, slice row, buf *out)
 {
-    slice rest = row;
-    size_t next = 0;
+    row_reader fields = row_reader_of(row);
     for (const json_member *m = w->members; m < w->members + w->count; m++) {
-        value v = row_seek(row, &rest, &next, m->column);
+        value v = row_seek(&fields, m->column);
         buf_add(out, m->lead);
         json_write_value(m->type, &v, w->style, out);
     }

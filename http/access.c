@@ -154,7 +154,7 @@ static bool load_tls(access_rules *rules, const http_settings *settings, errinfo
 bool access_rules_load(const http_settings *settings, access_rules *out, errinfo *err)
 {
     *out = (access_rules){0};
-    return load_address(out, settings->address ? settings->address : "127.0.0.1:8080", err) &&
+    return load_address(out, settings->address ? settings->address : HTTP_DEFAULT_ADDRESS, err) &&
            load_tokens(out, settings, err) && load_origins(out, settings, err) && load_tls(out, settings, err);
 }
 

@@ -53,15 +53,6 @@ static bool resume(request *r, errinfo *err)
     return relay_adopt(r, ((subscription *)r->work)->last_seen, err);
 }
 
-static bool is_kept(const site *s, outbox_mark mark)
-{
-    errinfo ignored;
-    outbox_reader *reader = outbox_reader_open(state_outbox(s->state), mark, &ignored);
-    bool kept = reader != NULL;
-    outbox_reader_close(reader);
-    return kept;
-}
-
 /* An edit or a repair changes a view's rows without a trace in its changes. */
 static bool is_in_history(const request *r, outbox_mark mark)
 {
@@ -81,7 +72,9 @@ static bool subscribe(request *r, errinfo *err)
     r->endless = true;
     reply_header(r, "X-Accel-Buffering", "no"); /* Or nginx holds the events back. */
     buf_add_text(&r->out, "retry: 1000\n\n");
-    if (s->resuming && is_kept(r->site, s->last_seen.mark) && is_in_history(r, s->last_seen.mark))
+    errinfo gone;
+    if (s->resuming && outbox_holds(state_outbox(r->site->state), s->last_seen.mark, &gone) &&
+        is_in_history(r, s->last_seen.mark))
         return workers_run(r, LANE_BOUNDED, resume, err);
     return workers_run(r, sends_rows(s) && !s->params.plan.pinned ? LANE_BULK : LANE_BOUNDED, start_afresh, err);
 }

@@ -15,6 +15,7 @@ typedef struct {
 /* Subscribers can resume from any point of the outbox that is both this recent and this near its end. */
 #define HTTP_RESUME_WINDOW_MS (10 * 60 * 1000)
 #define HTTP_RESUME_WINDOW_BYTES (256 * MIB)
+#define HTTP_DEFAULT_ADDRESS "127.0.0.1:8080"
 
 typedef struct http_server http_server;
 

@@ -1,11 +1,10 @@
 /* http/views.c: finding a view by name, and GET /v1/views. */
 #include "http/views.h"
 
-#include <strings.h>
-
 #include "base/key.h"
 #include "http/document.h"
 #include "http/routes.h"
+#include "join/output.h"
 #include "join/read.h"
 #include "state/txn.h"
 
@@ -117,16 +116,6 @@ static void write_tables(const view *v, buf *out)
     buf_add_char(out, ']');
 }
 
-/* NULL if the view has no sink. */
-static const char *connector_of(const table *sink)
-{
-    const char *connector = NULL;
-    for (size_t i = 0; sink && i < sink->options->count; i++)
-        if (strcasecmp(sink->options->items[i].name, "connector") == 0)
-            connector = sink->options->items[i].value;
-    return connector;
-}
-
 static void write_view(const served_view *v, snapshot *snap, arena *a, buf *out)
 {
     const view *definition = v->plan->view;
@@ -143,7 +132,7 @@ static void write_view(const served_view *v, snapshot *snap, arena *a, buf *out)
     doc_bool(out, "stream", definition->stream);
     write_tables(definition, out);
     doc_text(out, "sink", definition->sink ? definition->sink->schema.name : NULL);
-    doc_text(out, "connector", connector_of(definition->sink));
+    doc_text(out, "connector", plan_option(definition->sink, "connector"));
     buf_add_char(out, '}');
 }
 

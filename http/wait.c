@@ -29,6 +29,15 @@ typedef struct {
     size_t input_count;
 } progress;
 
+/* The state remembers the inputs of earlier jobs too: under a table that is gone, or with their offset forgotten. */
+static bool is_being_read(const job *j, const input *in)
+{
+    for (size_t i = 0; i < j->table_count; i++)
+        if (j->tables[i]->is_source && strcmp(j->tables[i]->schema.name, in->table) == 0)
+            return in->next_offset >= 0;
+    return false;
+}
+
 static bool read_progress(site *s, arena *a, progress *out, errinfo *err)
 {
     snapshot *snap = snapshot_open(s->state, err);
@@ -38,6 +47,11 @@ static bool read_progress(site *s, arena *a, progress *out, errinfo *err)
     snapshot_inputs(snap, a, &out->inputs, &out->input_count);
     bool ok = snapshot_check(snap, err);
     snapshot_close(snap);
+    size_t kept = 0;
+    for (size_t i = 0; i < out->input_count; i++)
+        if (is_being_read(s->plan->job, &out->inputs[i]))
+            out->inputs[kept++] = out->inputs[i];
+    out->input_count = kept;
     return ok;
 }
 

@@ -46,52 +46,6 @@ static void empty_table(attacher *x, const table_plan *t)
     forget_inputs(x, t->table->schema.name);
 }
 
-typedef struct {
-    const size_t *columns;
-    size_t count;
-    buf fields, borrowed;
-} narrowing;
-
-static void narrow_row(narrowing *n, slice stored, buf *out)
-{
-    stored_row row = stored_read(stored);
-    n->fields.len = n->borrowed.len = 0;
-    for (size_t i = 0; i < n->count; i++) {
-        size_t from = n->columns[i];
-        buf_add(&n->fields, row_get_field(row.fields, from));
-        if (from / 8 < row.borrowed.len && (uint8_t)row.borrowed.ptr[from / 8] >> from % 8 & 1) {
-            while (n->borrowed.len <= i / 8)
-                buf_add_char(&n->borrowed, 0);
-            n->borrowed.ptr[i / 8] |= (char)(1 << i % 8);
-        }
-    }
-    row.fields = buf_slice(&n->fields);
-    row.borrowed = buf_slice(&n->borrowed);
-    row.incomplete = fields_lack(row.fields, NULL);
-    row.link = row.incomplete ? row.link : 0;
-    stored_write(&row, out);
-}
-
-/* The halves of key changes that wait in the handover tree (join/toast.c): those under a 'b' hold a stored row. */
-static void narrow_bequests(attacher *x, const table_plan *t, narrowing *n)
-{
-    cursor *walk = cursor_open(txn_reader(x->txn), t->handover);
-    buf key = {0}, stored = {0}, bequest = {0};
-    buf_add_char(&key, 'b');
-    for (tree_entry found; cursor_seek(walk, buf_slice(&key), &found) && found.key.ptr[0] == 'b';) {
-        key.len = stored.len = bequest.len = 0;
-        buf_add(&key, found.key);
-        buf_add(&bequest, row_next_field(&found.value));
-        narrow_row(n, row_next(&found.value).s, &stored);
-        row_add_bytes(&bequest, buf_slice(&stored));
-        tree_put(x->txn, t->handover, buf_slice(&key), buf_slice(&bequest));
-        buf_add_char(&key, 0);
-    }
-    buf_free(&key);
-    buf_free(&stored);
-    buf_free(&bequest);
-}
-
 /* Copies the next rows from the key `from` on, which it moves past them; they outlast the writes that follow. */
 static void take_rows(attacher *x, cursor *rows, narrowing *n, buf *from, buf *edits)
 {
@@ -103,7 +57,7 @@ static void take_rows(attacher *x, cursor *rows, narrowing *n, buf *from, buf *e
          more = cursor_step(rows, &row)) {
         narrowed.len = from->len = 0;
         if (n->columns)
-            narrow_row(n, row.value, &narrowed);
+            stored_narrow(n, row.value, &narrowed);
         BUF_PUSH(edits, tree_edit) =
             (tree_edit){.key = arena_copy(&x->scratch, row.key),
                         .value = arena_copy(&x->scratch, n->columns ? buf_slice(&narrowed) : row.value)};
@@ -132,7 +86,7 @@ static void review_rows(attacher *x, const table_plan *t, const size_t *columns)
     }
     txn_set_counter(x->txn, t->row_counter, total);
     if (columns)
-        narrow_bequests(x, t, &n);
+        toast_narrow_bequests(&f, &n);
     buf_free(&from);
     buf_free(&edits);
     buf_free(&n.fields);

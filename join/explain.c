@@ -1,6 +1,7 @@
 /* join/explain.c: plans as text: for people, and in the canonical form by which a state knows its job. */
 #include "join/layout.h"
 #include "join/output.h"
+#include "join/read.h"
 
 static const char *const join_names[] = {[NODE_INNER] = "inner join",
                                          [NODE_LEFT] = "left join",
@@ -100,10 +101,7 @@ static void explain_lookups(const view_plan *v, buf *out)
     const schema *s = &v->view->schema;
     const char *separator = "  lookups  ";
     for (size_t column = 0; column < schema_visible_count(s); column++) {
-        bool found = false;
-        for (size_t i = 0; i < v->entry_count; i++)
-            found |= v->entries[i].part_columns[0][column];
-        if (found) {
+        if (read_is_indexed(v, column)) {
             buf_printf(out, "%s%s", separator, s->fields[column].name);
             separator = ", ";
         }

@@ -58,16 +58,11 @@ inputs *inputs_load(const plan *p, snapshot *snap)
     return in;
 }
 
-static void keep(void *item)
-{
-    (void)item;
-}
-
 void inputs_free(inputs *in)
 {
     if (!in)
         return;
-    tdestroy(in->by_name, keep);
+    tdestroy(in->by_name, arena_keeps);
     pthread_mutex_destroy(&in->lock);
     arena_free(&in->arena);
     buf_free(&in->working);

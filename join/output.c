@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <xxhash.h>
 
+#include "base/file.h"
 #include "join/layout.h"
 
 const char *plan_option(const table *t, const char *name)
@@ -39,9 +40,7 @@ static const char *find_destination(const view *v, arena *a)
         return arena_printf(a, "topic \"%s\"", topic);
     if (!has_connector(v, "filesystem") || !path)
         return NULL;
-    slice folder = slice_of(path);
-    while (folder.len > 1 && folder.ptr[folder.len - 1] == '/')
-        folder.len--;
+    slice folder = file_plain_path(path);
     return arena_printf(a, "folder \"%.*s\"", SLICE_ARG(folder));
 }
 

@@ -59,11 +59,8 @@ static bool describe(query_run *run, const view_plan *v)
 {
     const schema *s = &v->view->schema;
     for (size_t i = 0, count = schema_visible_count(s); i < count; i++) {
-        bool in_key = false;
-        for (size_t part = 0; part < s->key_count; part++)
-            in_key |= s->key[part] == i;
         value row[] = {text_value(s->fields[i].name), text_value(type_name(&s->fields[i].type, &run->kept)),
-                       value_int(in_key), value_int(read_is_indexed(v, i))};
+                       value_int(schema_is_key_column(s, i)), value_int(read_is_indexed(v, i))};
         if (!give_row(run, row, COUNT_OF(row)))
             return false;
     }

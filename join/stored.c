@@ -27,6 +27,26 @@ stored_row stored_read(slice stored)
     return row;
 }
 
+void stored_narrow(narrowing *n, slice stored, buf *out)
+{
+    stored_row row = stored_read(stored);
+    n->fields.len = n->borrowed.len = 0;
+    for (size_t i = 0; i < n->count; i++) {
+        size_t from = n->columns[i];
+        buf_add(&n->fields, row_get_field(row.fields, from));
+        if (column_is_in(row.borrowed, from)) {
+            while (n->borrowed.len <= i / 8)
+                buf_add_char(&n->borrowed, 0);
+            n->borrowed.ptr[i / 8] |= (char)(1 << i % 8);
+        }
+    }
+    row.fields = buf_slice(&n->fields);
+    row.borrowed = buf_slice(&n->borrowed);
+    row.incomplete = fields_lack(row.fields, NULL);
+    row.link = row.incomplete ? row.link : 0;
+    stored_write(&row, out);
+}
+
 bool fields_lack(slice fields, const bool *columns)
 {
     for (size_t i = 0; fields.len; i++)

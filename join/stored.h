@@ -20,6 +20,20 @@ typedef struct {
 void stored_write(const stored_row *row, buf *out);
 stored_row stored_read(slice stored);
 
+static inline bool column_is_in(slice bits, size_t column)
+{
+    return column / 8 < bits.len && (uint8_t)bits.ptr[column / 8] >> column % 8 & 1;
+}
+
+/* For a table that has lost columns: where each remaining one was, and room to work in. */
+typedef struct {
+    const size_t *columns;
+    size_t count;
+    buf fields, borrowed;
+} narrowing;
+
+void stored_narrow(narrowing *n, slice stored, buf *out);
+
 /* Whether one of `columns` is unavailable; NULL means any column. */
 bool fields_lack(slice fields, const bool *columns);
 

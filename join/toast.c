@@ -12,11 +12,6 @@
 
 typedef enum { BEQUEST = 'b', HEIR = 'h' } handover_kind;
 
-static bool bit_is_set(slice bits, size_t i)
-{
-    return i / 8 < bits.len && (uint8_t)bits.ptr[i / 8] >> i % 8 & 1;
-}
-
 /* Takes from `donor` the fields that `row` lacks, and those in `also`. */
 static void fill(const fold *f, stored_row *row, slice donor, slice also)
 {
@@ -24,7 +19,7 @@ static void fill(const fold *f, stored_row *row, slice donor, slice also)
     slice own = row->fields;
     for (size_t i = 0; own.len; i++) {
         slice mine = row_next_field(&own), theirs = row_next_field(&donor);
-        bool wanted = mine.ptr[0] == FIELD_UNAVAILABLE || bit_is_set(also, i);
+        bool wanted = mine.ptr[0] == FIELD_UNAVAILABLE || column_is_in(also, i);
         buf_add(&filled, wanted && theirs.ptr[0] != FIELD_UNAVAILABLE ? theirs : mine);
     }
     row->fields = arena_copy(f->arena, buf_slice(&filled));
@@ -39,7 +34,7 @@ static slice borrowed_columns(const fold *f, const stored_row *next, const store
     size_t size = 0;
     slice fields = next->fields;
     for (size_t i = 0; fields.len; i++) {
-        bool seen_here = previous && previous->lane == next->lane && !bit_is_set(previous->borrowed, i);
+        bool seen_here = previous && previous->lane == next->lane && !column_is_in(previous->borrowed, i);
         if (row_next_field(&fields).ptr[0] == FIELD_UNAVAILABLE && !seen_here) {
             bits[i / 8] |= (uint8_t)(1 << i % 8);
             size = i / 8 + 1;
@@ -115,6 +110,25 @@ void toast_call_heirs(const fold *f, buf *arrivals)
         if (heir.ptr)
             BUF_PUSH(arrivals, arrival) = (arrival){.key = heir};
     }
+}
+
+void toast_narrow_bequests(const fold *f, narrowing *n)
+{
+    cursor *walk = cursor_open(txn_reader(f->txn), f->table->handover);
+    buf key = {0}, stored = {0}, bequest = {0};
+    buf_add_char(&key, BEQUEST);
+    for (tree_entry found; cursor_seek(walk, buf_slice(&key), &found) && found.key.ptr[0] == BEQUEST;) {
+        key.len = stored.len = bequest.len = 0;
+        buf_add(&key, found.key);
+        buf_add(&bequest, row_next_field(&found.value));
+        stored_narrow(n, row_next(&found.value).s, &stored);
+        row_add_bytes(&bequest, buf_slice(&stored));
+        tree_put(f->txn, f->table->handover, buf_slice(&key), buf_slice(&bequest));
+        buf_add_char(&key, 0);
+    }
+    buf_free(&key);
+    buf_free(&stored);
+    buf_free(&bequest);
 }
 
 static bool is_held(const table_plan *t, slice stored)

@@ -13,6 +13,7 @@ void toast_repay(const fold *f, stored_row *row, slice older);
 void toast_bequeath(const fold *f, uint64_t link, const stored_row *row);
 void toast_inherit(const fold *f, slice key, stored_row *row);
 void toast_call_heirs(const fold *f, buf *arrivals);
+void toast_narrow_bequests(const fold *f, narrowing *n);
 
 /* Keeps the list of rows that views hold back, and logs those that join it. */
 void toast_track_held(const fold *f, const tree_edit *edits, size_t count);

@@ -127,7 +127,8 @@ static bool read_wanted(inlet *in)
 bool inlet_want(inlet *in, slice key, uint32_t group, state_set states)
 {
     BUF_PUSH(&in->wanted, wanted_row) = (wanted_row){arena_copy(&in->wanted_keys, key), group, states};
-    return BUF_COUNT(&in->wanted, wanted_row) < in->walk->batch_tuples || read_wanted(in);
+    size_t count = LARGER(BUF_COUNT(&in->wanted, wanted_row), in->wanted_keys.bytes / WAITING_BYTES_PER_TUPLE);
+    return count < in->walk->batch_tuples || read_wanted(in);
 }
 
 bool inlet_add_key(inlet *in, slice key)
@@ -162,34 +163,18 @@ bool walk_blame(walk *w, const slice *rows)
     return false;
 }
 
-/* Reads a row's fields, without starting over as long as they are asked for in order. */
-typedef struct {
-    slice rest;
-    size_t next;
-} field_reader;
-
-static slice read_field(field_reader *reader, slice row, size_t column)
-{
-    if (column < reader->next)
-        *reader = (field_reader){row, 0};
-    for (; reader->next < column; reader->next++)
-        row_next_field(&reader->rest);
-    reader->next++;
-    return row_next_field(&reader->rest);
-}
-
 bool walk_project(walk *w, const slice *rows, buf *out)
 {
     const view *v = w->view->view;
-    field_reader readers[LEAVES_MAX];
+    row_reader readers[LEAVES_MAX];
     for (size_t i = 0; i < v->leaf_count; i++)
-        readers[i] = (field_reader){rows[i], 0};
+        readers[i] = row_reader_of(rows[i]);
     for (size_t i = 0; i < v->schema.field_count; i++) {
         const expr *e = v->columns[i];
         size_t start = out->len;
         value result;
         if (e->kind == EXPR_COLUMN)
-            buf_add(out, read_field(&readers[e->leaf], rows[e->leaf], e->column));
+            buf_add(out, row_seek_field(&readers[e->leaf], e->column));
         else if (walk_eval(w, e, rows, walk_scratch(w), &result))
             row_add(out, &result);
         else

@@ -24,7 +24,7 @@ static void write_base_url(const http_settings *http, buf *out)
     static const struct {
         const char *any, *loopback;
     } hosts[] = {{"0.0.0.0:", "127.0.0.1:"}, {"[::]:", "[::1]:"}, {":", "127.0.0.1:"}};
-    const char *address = http->address ? http->address : CLIENT_DEFAULT_ADDRESS, *host = "";
+    const char *address = http->address ? http->address : HTTP_DEFAULT_ADDRESS, *host = "";
     for (size_t i = 0; i < COUNT_OF(hosts) && !*host; i++) {
         if (slice_starts_with(slice_of(address), slice_of(hosts[i].any))) {
             host = hosts[i].loopback;

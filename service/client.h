@@ -4,12 +4,10 @@
 
 #include "service/command.h"
 
-#define CLIENT_DEFAULT_ADDRESS "127.0.0.1:8080"
-
 /* The entries of a command's flags that say how to reach the job. `http` is an http_settings. */
 /* clang-format off */
 #define CLIENT_FLAGS(http)                                                                                        \
-    {"http", 0, "HOST:PORT", "Where the job listens, or its URL (default " CLIENT_DEFAULT_ADDRESS ")",            \
+    {"http", 0, "HOST:PORT", "Where the job listens, or its URL (default " HTTP_DEFAULT_ADDRESS ")",            \
      &(http).address, NULL},                                                                                      \
     {"token-file", 0, "FILE", "The job's bearer token, if not in CDCJOIN_TOKEN", &(http).token_file, NULL},       \
     {"tls-cert", 0, "FILE", "The job's certificate: use HTTPS, and trust only it", &(http).tls_certificate_file, NULL}

@@ -218,13 +218,13 @@ int command_demo(int argc, char **argv)
     run_settings settings = {
         .name = "demo",
         .scratch_state = true,
-        .http = {.address = "127.0.0.1:8080", .token = token && *token ? token : NULL},
+        .http = {.address = HTTP_DEFAULT_ADDRESS, .token = token && *token ? token : NULL},
         .started = on_started,
         .context = &d,
     };
     const flag flags[] = {
-        {"http", 0, "HOST:PORT", "Where to serve (127.0.0.1:8080); port 0 picks a free one", &settings.http.address,
-         NULL},
+        {"http", 0, "HOST:PORT", "Where to serve (" HTTP_DEFAULT_ADDRESS "); port 0 picks a free one",
+         &settings.http.address, NULL},
         {"no-auth", 0, NULL, "Serve beyond loopback without CDCJOIN_TOKEN", NULL, &settings.http.no_auth},
         {"rate", 0, "N", "Changes a second (5)", &rate, NULL},
     };

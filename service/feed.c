@@ -285,24 +285,6 @@ decoder *feed_decoder(feed *f)
     return f->reader.decoder;
 }
 
-const table_reader *feeds_find_failed(const intake *in, const errinfo *failure)
-{
-    const feed *f = in->feeds;
-    while (&f->error != failure)
-        f++;
-    return &f->reader;
-}
-
-void feeds_count_set_aside(intake *in, table_status *tables)
-{
-    pthread_mutex_lock(&in->lock);
-    for (size_t i = 0; i < in->feed_count; i++) {
-        tables[i].skipped_records += in->feeds[i].report.excused;
-        tables[i].dead_letters = in->feeds[i].report.dead_letters;
-    }
-    pthread_mutex_unlock(&in->lock);
-}
-
 void *feed_run(void *self)
 {
     feed *f = self;

@@ -58,12 +58,6 @@ bool intake_has_backlog(const intake *in);
 /* Appends a record's changes as logged_changes. */
 void feed_log_changes(const record *r, const row_change *changes, size_t count, buf *out);
 
-/* Whose `failure` a batch had. */
-const table_reader *feeds_find_failed(const intake *in, const errinfo *failure);
-
-/* Any thread. Adds the records that were set aside to the tables that intake_read_status has listed. */
-void feeds_count_set_aside(intake *in, table_status *tables);
-
 /* Before the first record, and before records are handed over: see decoder_write_spellings. */
 void feed_recall_spellings(feed *f);
 void feed_save_spellings(feed *f);

@@ -71,8 +71,10 @@ static void describe_sources(const intake *in, batch *b)
         b->tables_caught_up &= f->report.caught_up || !f->reader.table->stored;
         b->all_caught_up &= f->report.caught_up;
         b->ended &= f->report.ended;
-        if (f->report.failed && !b->failure)
+        if (f->report.failed && !b->failure) {
             b->failure = &f->error;
+            b->failed_reader = &f->reader;
+        }
     }
 }
 
@@ -172,10 +174,12 @@ static void report_table(const feed *f, arena *a, pipeline_status *out)
 {
     const feed_report *r = &f->report;
     const schema *s = &f->reader.table->schema;
-    ARENA_PUSH(a, out->tables, out->table_count) = (table_status){.name = s->name,
-                                                                  .records = r->records,
-                                                                  .skipped_records = r->counts.skipped_records,
-                                                                  .nulled_fields = r->counts.nulled_fields};
+    ARENA_PUSH(a, out->tables, out->table_count) =
+        (table_status){.name = s->name,
+                       .records = r->records,
+                       .skipped_records = r->counts.skipped_records + r->excused,
+                       .dead_letters = r->dead_letters,
+                       .nulled_fields = r->counts.nulled_fields};
     if (r->waiting_for && !out->waiting_for)
         out->waiting_for = arena_printf(a, "table %s: %s", s->name, r->waiting_for);
     for (size_t i = 0; i < BUF_COUNT(&r->warnings, char *); i++)

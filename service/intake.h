@@ -11,11 +11,12 @@ typedef struct {
     buf changes; /* Of logged_change. */
     buf arenas;  /* That hold their keys and rows. */
     size_t bytes;
-    bool tables_caught_up;  /* With it, the stored tables have all that existed at start, */
-    bool all_caught_up;     /* and so do the streams. */
-    bool ended;             /* No source has more. */
-    bool backlog;           /* Much is known to be unread. */
-    const errinfo *failure; /* A source failed right after these changes. */
+    bool tables_caught_up;             /* With it, the stored tables have all that existed at start, */
+    bool all_caught_up;                /* and so do the streams. */
+    bool ended;                        /* No source has more. */
+    bool backlog;                      /* Much is known to be unread. */
+    const errinfo *failure;            /* A source failed right after these changes, */
+    const table_reader *failed_reader; /* and this is it. */
 } batch;
 
 intake *intake_start(const assembly *a, inputs *in);

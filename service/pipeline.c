@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "join/edit_notes.h"
 #include "service/chores.h"
-#include "service/feed.h"
 #include "service/pipeline_internal.h"
 #include "service/progress.h"
 
@@ -258,7 +257,7 @@ static bool apply_batches(loop *l, void (*notify)(void *context), void *context,
             break;
         if (l->batch.failure) {
             *err = *l->batch.failure;
-            p->moved = err->kind == ERR_FATAL ? feeds_find_failed(p->intake, l->batch.failure) : NULL;
+            p->moved = err->kind == ERR_FATAL ? l->batch.failed_reader : NULL;
             return false;
         }
         if (p->assembly->run.repair && engine_loaded(p->engine))

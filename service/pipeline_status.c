@@ -4,7 +4,6 @@
 
 #include "join/claims.h"
 #include "join/toast.h"
-#include "service/feed.h"
 #include "service/pipeline_internal.h"
 
 #define HOT_KEY_ROWS_MIN 2
@@ -91,7 +90,6 @@ static void read_status(void *context, arena *a, pipeline_status *out)
     }
     bool caught_up = p->caught_up;
     intake_read_status(p->intake, a, out);
-    feeds_count_set_aside(p->intake, out->tables);
     report_sinks(p, a, out);
     report_views(p, a, out);
     skips_report(&p->skips, a, out);

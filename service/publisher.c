@@ -59,7 +59,7 @@ static bool step(publisher *p, outbox_reader *reader, sink_point *point, bool *f
         if (!outbox_read(reader, &block, found, err) || (*found && !write_block(p, &block, &written, err)))
             return false;
         if (*found)
-            *point = (sink_point){.mark = block.end, .version = block.version, .ends_commit = block.ends_commit};
+            *point = (sink_point){.mark = block.end, .version = block.version};
     } while (*found && point->mark.position - start < STEP_BYTES && clock_steady_us() - began_us < STEP_MS * 1000);
 
     point->complete = ended && !*found;
@@ -99,7 +99,7 @@ static bool deliver(publisher *p, errinfo *err)
 {
     sink *to = p->writer.sink;
     outbox *changes = state_outbox(p->state);
-    sink_point point = {.ends_commit = true};
+    sink_point point = {0};
     if (!to->start(to, p->state, &point.mark, err) || !catch_up(p, &point.mark, err))
         return false;
     outbox_reader *reader = outbox_reader_open(changes, point.mark, err);
@@ -118,12 +118,11 @@ static bool deliver(publisher *p, errinfo *err)
     bool ok, found;
     for (uint64_t before = point.mark.position; (ok = step(p, reader, &point, &found, err)) && !point.final;
          before = point.mark.position) {
-        if (found || p->deadline_ms || point.complete != p->input_ended)
-            continue;
-        if (point.mark.position > before)
+        if (!found && point.mark.position > before)
             usleep((useconds_t)to->pause_ms * 1000);
-        outbox_wait(changes, point.mark.position,
-                    to->commit_within_ms ? SMALLER(to->commit_within_ms, IDLE_MS) : IDLE_MS);
+        if (!found && !p->deadline_ms && point.complete == p->input_ended)
+            outbox_wait(changes, point.mark.position,
+                        to->commit_within_ms ? SMALLER(to->commit_within_ms, IDLE_MS) : IDLE_MS);
     }
     outbox_reader_close(reader);
     return ok;

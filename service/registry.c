@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "service/key_stores.h"
 
 #define REPLY_BYTES_MAX (8 * MIB)
 #define CONNECT_TIMEOUT_MS 2000L
@@ -76,16 +77,9 @@ static bool take_urls(registry *r, options *o, const char *prefix, errinfo *err)
 static bool take_store(options *o, const char *prefix, const char *name, const char **out, errinfo *err)
 {
     const option *found = take_setting(o, prefix, name, arena_printf(o->arena, "schema.registry.%s", name));
-    const char *extension = found ? strrchr(found->value, '.') : NULL;
-    bool is_trust = strstr(name, "trust") != NULL;
-    if (extension && (strcasecmp(extension, ".jks") == 0 || (is_trust && strcasecmp(extension, ".p12") == 0)))
-        return fail_at(err, found->name_at,
-                       is_trust ? "Export it as PEM and name that file:\n  keytool -list -rfc -keystore STORE > ca.pem"
-                                : "Convert it and name that file:\n  keytool -importkeystore -srckeystore STORE "
-                                  "-destkeystore client.p12 -deststoretype PKCS12",
-                       "'%s' names a Java store, which cdcjoin cannot read", found->name);
     *out = found ? found->value : NULL;
-    return true;
+    return !found ||
+           (strstr(name, "trust") ? store_check_trust : store_check_key)(found, store_kind_of(found, ""), err);
 }
 
 static bool take_credentials(registry *r, options *o, const char *prefix, errinfo *err)

@@ -10,8 +10,6 @@
 #include "service/preflight.h"
 #include "service/signals.h"
 
-#define DEFAULT_ADDRESS "127.0.0.1:8080"
-
 static state *open_state(const run_settings *settings, const char *lasting_dir, const job *j, errinfo *err)
 {
     if (j->batch && settings->state_dir)
@@ -123,7 +121,6 @@ static int attempt(runner *r)
 {
     const run_settings *settings = r->settings;
     http_settings http = settings->http;
-    http.address = http.address ? http.address : DEFAULT_ADDRESS;
     int interrupted = settings->repair ? EXIT_FAILED : EXIT_DONE;
     signal_watch_set(&r->watch, NULL, interrupted);
     r->again = false;
@@ -190,12 +187,10 @@ int command_run(int argc, char **argv)
 {
     run_settings settings = {.http.token = getenv("CDCJOIN_TOKEN")};
     http_settings *http = &settings.http;
-    if (http->token && !*http->token)
-        http->token = NULL;
     bool log_json = false;
     const flag flags[] = {
         {"state", 0, "DIR", "where to keep the state (default ./NAME.state)", .text = &settings.state_dir},
-        {"http", 0, "HOST:PORT", "where to listen (default " DEFAULT_ADDRESS "; port 0 picks one)",
+        {"http", 0, "HOST:PORT", "where to listen (default " HTTP_DEFAULT_ADDRESS "; port 0 picks one)",
          .text = &http->address},
         {"name", 0, "NAME", "the job's name (default: the last file's stem)", .text = &settings.name},
         {"token-file", 0, "FILE", "bearer tokens, one a line; or set CDCJOIN_TOKEN", .text = &http->token_file},

@@ -9,9 +9,8 @@
 typedef struct {
     outbox_mark mark;
     uint64_t version;
-    bool ends_commit; /* If not, more changes of this version follow. */
-    bool final;       /* The process is about to end: finish what is open. */
-    bool complete;    /* With `final`: the input has ended for good, as in batch mode. */
+    bool final;    /* The process is about to end: finish what is open. */
+    bool complete; /* The input has ended for good, as in batch mode, and all of it is written. */
 } sink_point;
 
 /* A connector's struct starts with this one. */
@@ -25,7 +24,7 @@ struct sink {
     bool (*start)(sink *self, state *s, outbox_mark *resume, errinfo *err);
     /* `view` is an index into the views that the sink was made with. */
     bool (*write)(sink *self, size_t view, const view_change *change, errinfo *err);
-    /* Called when the outbox runs dry, at least every few MiB or second, and about once a second when idle, also with
+    /* Called when the outbox runs dry, at least every 32 MiB or second, and twice a second when idle, also with
      * nothing written. `*durable` gets the position up to which a restart will never need the outbox again. */
     bool (*commit)(sink *self, const sink_point *point, uint64_t *durable, errinfo *err);
     /* Fails with an ERR_INPUT if `write` could never deliver this change. Called on the pipeline thread before the

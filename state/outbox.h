@@ -35,6 +35,7 @@ typedef struct outbox_reader outbox_reader;
  * nothing back: if its segments are released under it, a read fails in the same way. */
 outbox_reader *outbox_reader_open(outbox *o, outbox_mark from, errinfo *err);
 void outbox_reader_close(outbox_reader *r);
+MUST_USE bool outbox_holds(outbox *o, outbox_mark mark, errinfo *err); /* Fails as opening a reader there would. */
 
 /* `*found` is false at the end of the last commit. */
 MUST_USE bool outbox_read(outbox_reader *r, outbox_block *block, bool *found, errinfo *err);

@@ -135,3 +135,11 @@ bool outbox_next_change(outbox_block *block, view_change *change)
     change->before = buf_slice(block->room);
     return true;
 }
+
+bool outbox_holds(outbox *o, outbox_mark mark, errinfo *err)
+{
+    outbox_reader *reader = outbox_reader_open(o, mark, err);
+    bool holds = reader != NULL;
+    outbox_reader_close(reader);
+    return holds;
+}

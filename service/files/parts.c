@@ -204,13 +204,14 @@ bool parts_append(parts *p, const char *folder, slice bytes, errinfo *err)
 
 /* The note: one encoded row.
  *
- *   stem, mark's position, mark's hash, next N, count of partitions,
+ *   root folder, stem, mark's position, mark's hash, next N, count of partitions,
  *   for each partition: folder, started_ms, N or -1, bytes, opened_ms, used_ms
  *   for each sealed file: folder, N */
 
 static bool write_note(parts *p, outbox_mark mark, errinfo *err)
 {
     buf note = {0};
+    row_add_bytes(&note, slice_of(p->settings->path));
     row_add_bytes(&note, slice_of(p->stem));
     row_add_int(&note, mark.position);
     row_add_int(&note, mark.hash);
@@ -248,9 +249,10 @@ static partition *take_partition(parts *p, slice *note, bool *valid)
     return find_partition(p, buf_text(&p->visible));
 }
 
-static bool parse_note(parts *p, slice note)
+static bool parse_note(parts *p, slice note, buf *root)
 {
     bool valid = row_is_valid(note);
+    buf_add(root, take_field(&note, VALUE_BYTES, &valid).s);
     slice stem = take_field(&note, VALUE_BYTES, &valid).s;
     snprintf(p->stem, sizeof p->stem, "%.*s", SLICE_ARG(stem));
     p->noted.position = (uint64_t)take_field(&note, VALUE_INT, &valid).i;
@@ -470,22 +472,40 @@ static bool recover(parts *p, errinfo *err)
     return publish_sealed(p, err);
 }
 
+/* After a crash, committed rows can lie in hidden files under the path that the sink had then. */
+static bool check_none_left_behind(parts *p, const char *old_root, errinfo *err)
+{
+    buf old = {0};
+    bool left = false;
+    for (size_t i = 0; i < partition_count(p) + sealed_count(p); i++, old.len = 0) {
+        int64_t number = i < sealed_count(p) ? sealed_at(p, i).number : partition_at(p, i - sealed_count(p))->number;
+        buf_printf(&old, "%s%s", old_root, hidden_path(p, number) + strlen(p->settings->path));
+        left |= access(old.ptr, F_OK) == 0 && access(p->hidden.ptr, F_OK) != 0;
+    }
+    buf_free(&old);
+    return !left || fail(err, ERR_FATAL, "Move its hidden .part-* files to the new folder, and start again.",
+                         "the job did not stop cleanly, and left unfinished files in its old folder \"%s\"", old_root);
+}
+
 /* The stem is noted before any file bears it. Its time makes the files of a rebuilt job sort after the old ones. */
 static bool load(parts *p, const char *table_name, errinfo *err)
 {
     uint64_t table_hash = XXH3_64bits(table_name, strlen(table_name));
     snprintf(p->note_name, sizeof p->note_name, "files-%016" PRIx64, table_hash);
-    buf note = {0};
+    buf note = {0}, root = {0};
     bool ok = state_note_read(p->state, p->note_name, &note, err);
     if (ok && note.len == 0) {
         const char *id = state_id(p->state);
         snprintf(p->stem, sizeof p->stem, "part-%" PRId64 "-%08" PRIx32, p->now_ms,
                  (uint32_t)XXH3_64bits_withSeed(id, strlen(id), table_hash));
         ok = write_note(p, p->noted, err);
-    } else if (ok && !parse_note(p, buf_slice(&note))) {
+    } else if (ok && !parse_note(p, buf_slice(&note), &root)) {
         ok = fail(err, ERR_FATAL, "Restore the state directory, or delete it and the output to write everything again.",
                   "the state's note \"%s\" is damaged", p->note_name);
     }
+    if (ok && root.len && strcmp(buf_text(&root), p->settings->path) != 0)
+        ok = check_none_left_behind(p, root.ptr, err);
+    buf_free(&root);
     buf_free(&note);
     return ok;
 }

@@ -182,19 +182,14 @@ static bool next_record(reader *r, record *out, errinfo *err)
     }
 }
 
-/* Shows the decoder the file's first record again, since a header there orders the columns. */
 static bool recall_header(reader *r, record first, errinfo *err)
 {
     seek(r, 0);
     if (!next_record(r, &first, err))
         return false;
-    arena scratch = {0};
-    row_change changes[DECODED_CHANGES_MAX];
-    size_t count;
-    bool ok = first.value.len == 0 || decoder_decode(r->decoder, &first, &scratch, changes, &count, err) ||
-              fail_within(err, "the first record of \"%s\", read again", first.topic);
-    arena_free(&scratch);
-    return ok;
+    if (first.value.len > 0)
+        decoder_recall_first(r->decoder, &first);
+    return true;
 }
 
 static bool feed_records(reader *r, record next, file_position *at, bool *stopped, errinfo *err)

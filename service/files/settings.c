@@ -4,34 +4,25 @@
 #include <limits.h>
 #include <strings.h>
 
+#include "base/file.h"
+
 #define MINUTE_MS ((int64_t)60 * 1000)
 
-/* Like Flink, this leaves %20 and the like in a URL as they are. */
 static bool read_path(options *o, file_settings *out, errinfo *err)
 {
     const char *path;
     if (!options_require(o, "", "path", &path, err))
         return false;
     out->path_at = options_take(o, "", "path")->value_at;
-    if (strncasecmp(path, "file://localhost/", strlen("file://localhost/")) == 0)
-        path += strlen("file://localhost");
-    else if (strncasecmp(path, "file:///", strlen("file:///")) == 0)
-        path += strlen("file://");
-    else if (strncasecmp(path, "file://", strlen("file://")) == 0)
+    path = out->path = arena_text(o->arena, file_plain_path(path));
+    if (strncasecmp(path, "file://", strlen("file://")) == 0)
         return fail_at(err, out->path_at, "Write three slashes, as in 'file:///data/users', or a plain path.",
                        "this file URL names a host");
-    else if (strncasecmp(path, "file:/", strlen("file:/")) == 0)
-        path += strlen("file:");
-
     size_t scheme_length = strcspn(path, ":/");
     if (slice_starts_with(slice_of(path + scheme_length), SLICE("://")))
         return fail_at(err, out->path_at, "Mount the store, and give the path of the mount.",
                        "the filesystem connector takes local paths, not %.*s URLs", (int)scheme_length, path);
-    slice trimmed = slice_of(path);
-    while (trimmed.len > 1 && trimmed.ptr[trimmed.len - 1] == '/')
-        trimmed.len--;
-    out->path = arena_text(o->arena, trimmed);
-    return trimmed.len > 0 || fail_at(err, out->path_at, "Give the path of a file or folder.", "'path' is empty");
+    return *path || fail_at(err, out->path_at, "Give the path of a file or folder.", "'path' is empty");
 }
 
 static bool read_rolling(options *o, file_settings *out, errinfo *err)

@@ -103,17 +103,12 @@ tracking *tracking_open(feed *f, const partitioning *partitions, errinfo *err)
     return t;
 }
 
-static void keep(void *item)
-{
-    (void)item;
-}
-
 void tracking_close(tracking *t)
 {
     if (!t)
         return;
-    tdestroy(t->by_path, keep);
-    tdestroy(t->by_identity, keep);
+    tdestroy(t->by_path, arena_keeps);
+    tdestroy(t->by_identity, arena_keeps);
     buf_free(&t->identities);
     arena_free(&t->arena);
     free(t);

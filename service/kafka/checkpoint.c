@@ -105,8 +105,7 @@ static bool find_last(checkpoint_log *log, bool fenced, last_record *last, errin
         return false;
     if (partition_count == 0)
         return true;
-    if (!kafka_find_offsets(asked, log->topic, 1, RD_KAFKA_OFFSET_BEGINNING, &start, err) ||
-        !kafka_find_offsets(asked, log->topic, 1, RD_KAFKA_OFFSET_END, &end, err))
+    if (!kafka_find_ends(asked, log->topic, 1, &start, &end, err))
         return false;
     for (int64_t window = FIRST_WINDOW; last->offset < 0 && end > start; window *= 4) {
         int64_t from = LARGER(start, end - window);

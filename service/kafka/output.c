@@ -118,9 +118,7 @@ static bool encode_with(const kafka_output *out, encoder *e, const view_change *
     if (!encoder_encode(e, change, messages, count, err))
         return false;
     for (const message *m = messages; m < messages + *count; m++) {
-        size_t bytes = KAFKA_FRAMING_BYTES + m->key.len + m->value.len;
-        for (size_t i = 0; i < m->header_count; i++)
-            bytes += 2 * sizeof(int32_t) + m->headers[i].name.len + m->headers[i].value.len;
+        size_t bytes = kafka_message_bytes(m);
         if (bytes > (size_t)out->limit_bytes)
             return refuse_size(out, change, bytes, err);
     }

@@ -32,6 +32,14 @@ kafka_partitioner kafka_partitioner_for(const kafka_properties *properties)
                                             : NULL;
 }
 
+size_t kafka_message_bytes(const message *m)
+{
+    size_t bytes = KAFKA_FRAMING_BYTES + m->key.len + m->value.len;
+    for (size_t i = 0; i < m->header_count; i++)
+        bytes += 2 * sizeof(int32_t) + m->headers[i].name.len + m->headers[i].value.len;
+    return bytes;
+}
+
 static bool send_failed(kafka_producer *p, rd_kafka_resp_err_t code, errinfo *err)
 {
     kafka_client *c = p->client;

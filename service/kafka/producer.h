@@ -7,6 +7,8 @@
 /* What a batch adds to a message: its own header, the record's, and a codec's frame around bytes that do not shrink. */
 #define KAFKA_FRAMING_BYTES 256
 
+size_t kafka_message_bytes(const message *m); /* At most, as a topic's limit counts them. */
+
 #define KAFKA_SIZE_REMEDY                                                                                          \
     "Raise the topic's max.message.bytes, and 'properties.message.max.bytes' on the sink if it is set or if this " \
     "login may not describe the topic; or select less. Then start the job again."

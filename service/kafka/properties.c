@@ -4,12 +4,12 @@
 #include <ctype.h>
 #include <fnmatch.h>
 #include <librdkafka/rdkafka.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/log.h"
 #include "service/kafka/jaas.h"
 #include "service/kafka/oauth.h"
+#include "service/key_stores.h"
 
 #define PREFIX "properties."
 
@@ -152,50 +152,26 @@ static bool add_login(kafka_properties *p, const option *from, errinfo *err)
     return true;
 }
 
-typedef enum { STORE_PEM, STORE_PKCS12, STORE_JKS } store_kind;
-
-/* The file's own first bytes outrank its declared type, as they do in Java, which opens PKCS #12 files as JKS. */
-static store_kind kind_of_store(options *o, const char *type_option, const char *path)
+static store_kind kind_of_store(options *o, const char *type_option, const option *from)
 {
     const char *type = "";
     options_text(o, PREFIX, type_option, &type);
-    FILE *file = fopen(path, "rbe");
-    if (file) {
-        int first = fgetc(file), second = fgetc(file);
-        fclose(file);
-        if ((first == 0xFE && second == 0xED) || (first == 0xCE && second == 0xCE))
-            return STORE_JKS;
-        return first == 0x30 && second >= 0x80 ? STORE_PKCS12 : STORE_PEM;
-    }
-    if (is(type, "PEM") || (!*type && listed("@(*.pem|*.crt)", path)))
-        return STORE_PEM;
-    return is(type, "JKS") || (!*type && strcasestr(path, ".jks")) ? STORE_JKS : STORE_PKCS12;
+    return store_kind_of(from, type);
 }
 
 static bool add_truststore(kafka_properties *p, options *o, const option *from, errinfo *err)
 {
-    if (kind_of_store(o, "ssl.truststore.type", from->value) == STORE_PEM)
-        return add(p, "ssl.ca.location", from->value, from, err);
-    return fail_at(err, from->value_at,
-                   "Convert it, with its path for STORE:\n"
-                   "    keytool -list -rfc -keystore STORE > ca.pem\n"
-                   "Then write '" PREFIX "ssl.truststore.location' = 'ca.pem'.",
-                   "this is a Java trust store (JKS or PKCS #12), and cdcjoin reads certificates as PEM");
+    return store_check_trust(from, kind_of_store(o, "ssl.truststore.type", from), err) &&
+           add(p, "ssl.ca.location", from->value, from, err);
 }
 
 static bool add_keystore(kafka_properties *p, options *o, const option *from, errinfo *err)
 {
-    store_kind kind = kind_of_store(o, "ssl.keystore.type", from->value);
-    if (kind == STORE_PKCS12)
-        return add(p, "ssl.keystore.location", from->value, from, err);
+    store_kind kind = kind_of_store(o, "ssl.keystore.type", from);
     if (kind == STORE_PEM)
         return add(p, "ssl.key.location", from->value, from, err) &&
                add(p, "ssl.certificate.location", from->value, from, err);
-    return fail_at(err, from->value_at,
-                   "Convert it, with its path for STORE:\n"
-                   "    keytool -importkeystore -srckeystore STORE -destkeystore client.p12 -deststoretype PKCS12\n"
-                   "Then write '" PREFIX "ssl.keystore.location' = 'client.p12'.",
-                   "this is a JKS key store, and cdcjoin reads keys as PKCS #12 or PEM");
+    return store_check_key(from, kind, err) && add(p, "ssl.keystore.location", from->value, from, err);
 }
 
 static bool take_one(kafka_properties *p, options *o, const option *from, errinfo *err)

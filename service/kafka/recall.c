@@ -72,9 +72,7 @@ static void list_columns(kafka_recaller *r)
         r->places[i] = NO_COLUMN;
     size_t next = 0, visible = schema_visible_count(keyed);
     for (const field *f = declared->fields; f < declared->fields + schema_visible_count(declared); f++) {
-        bool required = f->not_null;
-        for (size_t i = 0; i < declared->key_count; i++)
-            required |= f == &declared->fields[declared->key[i]];
+        bool required = f->not_null || schema_is_key_column(declared, (size_t)(f - declared->fields));
         if (!f->metadata)
             r->places[next++] = add_column(r, fields, f, required);
         else if (next < visible && strcmp(keyed->fields[next].name, f->name) == 0)
@@ -301,8 +299,7 @@ static bool recall_partitions(kafka_recaller *r)
     const char *topic = r->output->topic;
     int64_t *first = ARENA_NEW(&r->arena, int64_t, (size_t)r->partition_count);
     int64_t *end = ARENA_NEW(&r->arena, int64_t, (size_t)r->partition_count);
-    bool ok = kafka_find_offsets(r->lookup, topic, r->partition_count, RD_KAFKA_OFFSET_BEGINNING, first, r->err) &&
-              kafka_find_offsets(r->lookup, topic, r->partition_count, RD_KAFKA_OFFSET_END, end, r->err);
+    bool ok = kafka_find_ends(r->lookup, topic, r->partition_count, first, end, r->err);
     if (ok)
         log_info("reading topic \"%s\" back, to compare it with view %s", topic, r->output->keyed.name);
     r->messages = spill_new(r->comparison->spill_dir, SORT_MEMORY_BYTES);

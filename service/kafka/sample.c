@@ -51,8 +51,7 @@ static bool read_ends(kafka_client *c, sample *s, int32_t partition_count, errin
 {
     int64_t *first = ARENA_NEW(s->arena, int64_t, (size_t)partition_count);
     int64_t *end = ARENA_NEW(s->arena, int64_t, (size_t)partition_count);
-    if (!kafka_find_offsets(c, s->topic, partition_count, RD_KAFKA_OFFSET_BEGINNING, first, err) ||
-        !kafka_find_offsets(c, s->topic, partition_count, RD_KAFKA_OFFSET_END, end, err))
+    if (!kafka_find_ends(c, s->topic, partition_count, first, end, err))
         return false;
     for (int32_t i = 0; i < partition_count && wants_more(s); i++) {
         int64_t tail = LARGER(first[i], end[i] - RANGE_OFFSETS);

@@ -4,8 +4,8 @@
 #include "service/kafka/properties.h"
 #include "sql/job.h"
 
-/* Copies into `a` the keys and values of up to about a thousand records, the newest first. It gives brokers some
- * seconds to answer. A missing topic is an ERR_RETRY. */
+/* Copies into `a` the keys and values of up to about a thousand records, from both ends of each partition. It gives
+ * brokers some seconds to answer. A missing topic is an ERR_RETRY. */
 MUST_USE bool kafka_sample(const kafka_properties *p, const char *topic, arena *a, record **records, size_t *count,
                            errinfo *err);
 

@@ -214,7 +214,7 @@ bool kafka_scan_resolve(const kafka_scan *scan, const scan_bound *bound, kafka_c
 
     /* Where the bound names no offset, a start takes everything and so does a stop. */
     bool at_end = bound == &scan->stop || bound->kind == BOUND_LATEST || bound->kind == BOUND_TIME ||
-                  scan->latest_without_group_offset;
+                  (bound->kind == BOUND_GROUP && scan->latest_without_group_offset);
     for (int32_t i = 0; i < topic.partition_count; i++)
         if (offsets[i] < 0)
             offsets[i] = at_end ? end[i] : first[i];

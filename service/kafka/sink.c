@@ -5,6 +5,7 @@
  * 3. After a failure the sink goes on only if the latest checkpoint is of its own incarnation. */
 #include "service/sink.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -58,14 +59,6 @@ static bool has_published_to(kafka_sink *k, const char *topic)
     return strstr(buf_text(&k->note), buf_text(&k->scratch));
 }
 
-static bool is_in_outbox(state *s, outbox_mark mark, errinfo *err)
-{
-    outbox_reader *reader = outbox_reader_open(state_outbox(s), mark, err);
-    if (reader)
-        outbox_reader_close(reader);
-    return reader != NULL;
-}
-
 /* While the job had no Kafka sink, nothing kept the outbox for one. The views that bring it back are all pending, and
  * are compared with their topics, so they need nothing that was released. */
 static bool pass_released(kafka_sink *k, outbox_mark *mark, errinfo *err)
@@ -103,7 +96,7 @@ static bool may_go_on(kafka_sink *k, checkpoint *latest, bool found, errinfo *er
                     "If another job has this name, choose a new one with --name. If this job's state is elsewhere, "
                     "give it with --state. " REPAIR,
                     "the checkpoint in topic \"%s\" was written from another state directory than \"%s\"", topic, dir);
-    if (pass_released(k, &latest->mark, err) && is_in_outbox(k->state, latest->mark, err))
+    if (pass_released(k, &latest->mark, err) && outbox_holds(state_outbox(k->state), latest->mark, err))
         return true;
     return err->kind == ERR_INPUT &&
            fail(err, ERR_FATAL, "Run the job on its newest state directory. " REPAIR,
@@ -250,10 +243,16 @@ static bool kafka_write_raw(sink *self, slice raw, errinfo *err)
     kafka_sink *k = (kafka_sink *)self;
     raw_message m = raw_message_read(raw, &k->headers);
     int32_t partition = m.partition == RAW_ANY_PARTITION ? RD_KAFKA_PARTITION_UA : m.partition;
-    for (size_t i = 0; i < k->topic_count; i++)
-        if (slice_equal(m.topic, slice_of(k->topics[i])))
-            return kafka_producer_send(&k->producer, i, partition, &m.message, err);
-    return true; /* An eviction from a topic that an edit has since given up. */
+    size_t topic = 0, bytes = kafka_message_bytes(&m.message);
+    while (topic < k->topic_count && !slice_equal(m.topic, slice_of(k->topics[topic])))
+        topic++;
+    if (topic == k->topic_count) /* An eviction from a topic that an edit has since given up. */
+        return true;
+    if (topic > k->output_count && bytes > (size_t)k->limits[topic])
+        return fail(err, ERR_FATAL, KAFKA_SIZE_REMEDY,
+                    "a dead letter is too large: %zu bytes, where topic \"%s\" takes %" PRId64, bytes, k->topics[topic],
+                    k->limits[topic]);
+    return kafka_producer_send(&k->producer, topic, partition, &m.message, err);
 }
 
 static bool recall_output(sink *self, size_t which, comparison *c, errinfo *err)
@@ -343,9 +342,6 @@ static bool take_dead_letter_topic(kafka_sink *k, const table *t, errinfo *err)
 static bool take_options(kafka_sink *k, const run_context *run, const view_plan *const *views, errinfo *err)
 {
     k->topics[k->output_count] = checkpoint_topic_name(run->job_name, &k->arena);
-    if (!kafka_topic_name_is_valid(checkpoint_topic(k)))
-        return fail(err, ERR_USAGE, KAFKA_TOPIC_RULE " Give the job such a name with --name.",
-                    "the job's name cannot be part of its checkpoint topic's, \"%s\"", checkpoint_topic(k));
     for (size_t i = 0; i < k->output_count; i++) {
         if (!kafka_properties_take(&k->properties, views[i]->view->sink->options, err) ||
             !kafka_output_open(&k->outputs[i], views[i], err))

@@ -143,8 +143,7 @@ static bool survey_topic(kafka_source *k, kafka_topic_size size, errinfo *err)
 
     int64_t *first = ARENA_NEW(&k->scratch, int64_t, topic->partition_count);
     int64_t *end = ARENA_NEW(&k->scratch, int64_t, topic->partition_count);
-    if (!kafka_find_offsets(k->lookup, size.name, size.partition_count, RD_KAFKA_OFFSET_BEGINNING, first, err) ||
-        !kafka_find_offsets(k->lookup, size.name, size.partition_count, RD_KAFKA_OFFSET_END, end, err) ||
+    if (!kafka_find_ends(k->lookup, size.name, size.partition_count, first, end, err) ||
         !choose_starts(k, topic, size, first, end, err) ||
         (!k->has_targets && !choose_targets(k, topic, size, first, end, err)))
         return false;

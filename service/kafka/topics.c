@@ -84,6 +84,13 @@ bool kafka_find_offsets(kafka_client *c, const char *topic, int32_t partition_co
     return find_offsets_from(c, topic, 0, partition_count, when, offsets, err);
 }
 
+bool kafka_find_ends(kafka_client *c, const char *topic, int32_t partition_count, int64_t *first, int64_t *end,
+                     errinfo *err)
+{
+    return kafka_find_offsets(c, topic, partition_count, RD_KAFKA_OFFSET_BEGINNING, first, err) &&
+           kafka_find_offsets(c, topic, partition_count, RD_KAFKA_OFFSET_END, end, err);
+}
+
 bool kafka_find_young_start(kafka_client *c, const char *topic, int32_t partition, int64_t since_ms, int64_t *offset,
                             errinfo *err)
 {

@@ -22,6 +22,8 @@ MUST_USE bool kafka_list_topics(kafka_client *c, arena *a, kafka_topic_size **to
  * client reads uncommitted records. */
 MUST_USE bool kafka_find_offsets(kafka_client *c, const char *topic, int32_t partition_count, int64_t when,
                                  int64_t *offsets, errinfo *err);
+MUST_USE bool kafka_find_ends(kafka_client *c, const char *topic, int32_t partition_count, int64_t *first, int64_t *end,
+                              errinfo *err);
 
 /* The offset of the partition's first record, if its timestamp is `since_ms` or later; otherwise a negative one. */
 MUST_USE bool kafka_find_young_start(kafka_client *c, const char *topic, int32_t partition, int64_t since_ms,

@@ -402,6 +402,27 @@ def test_a_start_cuts_an_unfinished_file_back_and_notices_a_lost_one(cli):
     assert written(cli) == {".": ["1,a", "2,b"]}
 
 
+def test_another_spelling_of_a_sinks_folder_writes_no_row_again(cli):
+    cli.write("in", [change("c", {"id": 1, "name": "a"})])
+    for path in f"{cli.folder}/out", f"file://{cli.folder}/out/":
+        cli.start(source(CHANGELOG, KEYED) + to_files({**CHANGELOG, "path": path}, KEYED)).stop()
+    assert [len(path.read_text().splitlines()) for path in part_files(cli)] == [1]
+
+
+def test_unfinished_files_are_not_left_behind_when_the_path_changes_after_a_kill(cli):
+    path = cli.write("in", "1,a\n")
+    service = cli.start(source(MONITORED) + to_files())
+    unfinished, = service.wait_until(lambda: hidden_files(cli))
+    append(path, "2,b\n")
+    service.wait_until(lambda: unfinished.read_text() == "1,a\n2,b\n")
+    service.kill()
+    service = cli.start(source(MONITORED) + to_files({"path": "new"}), ready=False)
+    assert service.wait_exit() == 1 and 'unfinished files in its old folder "out"' in service.log
+    unfinished.rename(cli.folder / "new" / unfinished.name)
+    cli.start("job.sql").stop()
+    assert [file.read_text() for file in (cli.folder / "new").iterdir()] == ["1,a\n2,b\n"]
+
+
 def test_an_old_backup_does_not_write_rows_twice(cli):
     path = cli.write("in", "1,a\n")
     cli.start(source() + to_files()).stop()

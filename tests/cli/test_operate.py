@@ -463,6 +463,30 @@ def test_skip_passes_a_line_of_a_file(cli):
     cli.run(*shlex.split(report.split("record: cdcjoin ")[1]))
     service = cli.start("job.sql", state="Ada's state")
     assert service.output == "+I[2]\n"
+    service.stop()
+    with (cli.folder / "in.json").open("a") as file:
+        file.write('{"id": 3}\n')
+    assert cli.start("job.sql", state="Ada's state").output == "+I[3]\n"
+
+
+def test_a_wait_for_an_offset_ignores_a_table_that_the_job_no_longer_has(job, kafka):
+    job.run()
+    sql = (job.cli.folder / "job.sql").read_text()
+    job.cli.write("job.sql", sql.replace("TABLE items", "TABLE things").replace("FROM items", "FROM things"))
+    service = job.start()
+    kafka.upsert("items", {"id": 4, "name": "d"})
+    added = next(item for item in kafka.consume("items") if json.loads(item.key()) == {"id": 4})
+    query = {"id": 4, "wait.offset": f"items:{added.partition()}:{added.offset()}", "wait.ms": 30000}
+    assert service.get("/v1/views/out/rows", query).json()["rows"] == [{"id": 4, "name": "d"}]
+
+
+def test_a_dead_letter_too_large_for_its_topic_stops_the_job_and_is_kept(job, kafka):
+    job.edit(reading=DEBEZIUM + ", 'dead-letter.topic' = 'dead'",
+             writing=job.to_topic(DEBEZIUM + ", 'properties.message.max.bytes' = '2000'"))
+    kafka.produce("items", "{" + "x" * 3000, "k")
+    assert 'a dead letter is too large' in job.refusal()
+    job.edit(writing=job.to_topic(DEBEZIUM)).run()
+    assert {len(letter.value()) for letter in kafka.consume("dead")} == {3001}
 
 
 @pytest.mark.parametrize("to_kafka", [True, False])

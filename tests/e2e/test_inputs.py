@@ -109,6 +109,23 @@ def test_added_partitions_are_read_and_older_records_set_no_row_back(kafka, name
         assert service.rows(VIEW, domain_id=9)[0]["domain_name"] == "Growth"
 
 
+def test_an_added_partition_is_read_whole_though_the_job_began_at_the_latest_offset(kafka, name, tmp_path):
+    reference, topic = loaded(kafka, name, 1), f"{name}.domains"
+    sql = with_option(reference, "domains", "'scan.startup.mode' = 'group-offsets', 'properties.group.id' = "
+                                            f"'{name}', 'properties.auto.offset.reset' = 'latest'")
+    with Service(tmp_path, name, sql) as service:
+        run_once(service)
+        kafka.admin.create_partitions([NewPartitions(topic, 2)], operation_timeout=TIMEOUT_SECONDS)[topic].result()
+        wait_until(lambda: len(kafka.partitions(topic)) == 2, "the new partition")
+        producer = Producer(kafka.client_settings())
+        value = {"after": {"id": 9, "user_id": 2, "domain_name": "Growth"}, "op": "c"}
+        producer.produce(topic, json.dumps(value), json.dumps({"id": 9}), partition=1)
+        assert producer.flush(TIMEOUT_SECONDS) == 0
+        service.start()
+        service.await_ready()
+        assert [row["domain_id"] for row in service.rows(VIEW)] == [9]
+
+
 def test_a_start_by_time(kafka, name, tmp_path):
     reference = Reference(kafka, name, 1)
     reference.load_example("users")

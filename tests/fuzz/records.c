@@ -105,8 +105,7 @@ static void infer(const record *r)
 {
     inference *n = inference_new("registry", &one_schema);
     inference_feed(n, r);
-    inferred_table found = inference_result(n);
-    CHECK(found.row_count <= 1);
+    inference_result(n);
     inference_free(n);
 }
 
