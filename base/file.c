@@ -34,7 +34,8 @@ slice file_plain_path(const char *given)
     else if (strncasecmp(given, "file:/", strlen("file:/")) == 0 && given[strlen("file:/")] != '/')
         given += strlen("file:");
     slice path = slice_of(given);
-    while (path.len > 1 && path.ptr[path.len - 1] == '/')
+    const char *scheme_end = strstr(given, "://"); /* Any other URL stays one, for the caller to refuse. */
+    while (path.len > (scheme_end ? (size_t)(scheme_end - given) + strlen("://") : 1) && path.ptr[path.len - 1] == '/')
         path.len--;
     while (slice_starts_with(path, SLICE("./")) && path.ptr[2] != '/')
         path = slice_from(path, 2);

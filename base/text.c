@@ -272,3 +272,14 @@ void text_write_key(const schema *s, slice row, buf *out)
     }
     buf_free(&text);
 }
+
+void text_write_literal(slice text, char quote, buf *out)
+{
+    buf_add_char(out, quote);
+    for (size_t i = 0; i < text.len; i++) {
+        if (text.ptr[i] == quote)
+            buf_add_char(out, quote);
+        buf_add_char(out, text.ptr[i]);
+    }
+    buf_add_char(out, quote);
+}

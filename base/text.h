@@ -41,6 +41,8 @@ static inline slice text_without_mark(slice text)
     return slice_starts_with(text, mark) ? slice_from(text, mark.len) : text;
 }
 
+void text_write_literal(slice text, char quote, buf *out); /* As in SQL: a quote inside is doubled. */
+
 static inline bool text_is_blank(char c)
 {
     return c == ' ' || (c >= '\t' && c <= '\r');

@@ -1,6 +1,8 @@
 /* sql/aggregate.c: typing and computing aggregates. A sum that leaves its type is an error, never a wrapped number. */
 #include "sql/aggregate.h"
 
+#include <math.h>
+
 #include "base/decimal.h"
 
 #define AVG_SCALE_MIN 6
@@ -64,7 +66,10 @@ bool aggregate_add(const aggregate *g, accumulator *sum, const value *v, arena *
         if (first || value_compare(v, &sum->value) * (g->kind == AGGREGATE_MIN ? -1 : 1) > 0)
             keep(sum, v, a);
     } else if (v->tag == VALUE_FLOAT) {
+        bool finite = isfinite(sum->value.f) && isfinite(v->f);
         sum->value.f += v->f;
+        if (finite && !isfinite(sum->value.f))
+            return fail_overflow(g, err);
     } else {
         __int128 total;
         if (__builtin_add_overflow(sum->value.i, v->i, &total))
@@ -84,7 +89,7 @@ bool aggregate_result(const aggregate *g, const accumulator *sum, value *out, er
         out->f /= (double)divisor;
         if (g->type.kind == TYPE_FLOAT)
             out->f = (float)out->f;
-        return true;
+        return isfinite(out->f) || !isfinite(sum->value.f) || fail_overflow(g, err);
     }
     if (g->type.kind != TYPE_DECIMAL)
         out->i /= divisor;

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "sql/names.h"
 #include "sql/tables.h"
 
@@ -16,17 +17,6 @@ static const type *find_member(const field *fields, size_t count, const char *na
 static const type *find_after(const field *fields, size_t count)
 {
     return find_member(fields, count, "op", TYPE_STRING) ? find_member(fields, count, "after", TYPE_ROW) : NULL;
-}
-
-static void write_quoted(const char *text, char quote, buf *out)
-{
-    buf_add_char(out, quote);
-    for (; *text; text++) {
-        if (*text == quote)
-            buf_add_char(out, quote);
-        buf_add_char(out, *text);
-    }
-    buf_add_char(out, quote);
 }
 
 /* The remedy is shown as it is, so it repeats only options that cannot be secrets. */
@@ -56,9 +46,9 @@ static void write_options(const catalog_entry *entry, bool has_payload, buf *out
             continue;
         }
         buf_add_text(out, "  ");
-        write_quoted(o->name, '\'', out);
+        text_write_literal(slice_of(o->name), '\'', out);
         buf_add_text(out, " = ");
-        write_quoted(o->value, '\'', out);
+        text_write_literal(slice_of(o->value), '\'', out);
         buf_add_text(out, ",\n");
     }
     if (has_payload)
@@ -71,17 +61,18 @@ static void write_options(const catalog_entry *entry, bool has_payload, buf *out
 static void write_declaration(const catalog_entry *entry, const type *row, bool has_payload, buf *out)
 {
     buf_add_text(out, "Declare the row itself, check the key, and select its columns directly:\nCREATE TABLE ");
-    write_quoted(entry->name, '`', out);
+    text_write_literal(slice_of(entry->name), '`', out);
     buf_add_text(out, " (\n");
     for (size_t i = 0; i < row->field_count; i++) {
         buf_add_text(out, "  ");
-        write_quoted(row->fields[i].name, '`', out);
+        text_write_literal(slice_of(row->fields[i].name), '`', out);
         buf_add_char(out, ' ');
         type_write(&row->fields[i].type, out);
         buf_add_text(out, ",\n");
     }
     buf_add_text(out, "  PRIMARY KEY (");
-    write_quoted(row->fields[names_search(NAMED(row->fields, row->field_count), "id").index].name, '`', out);
+    text_write_literal(slice_of(row->fields[names_search(NAMED(row->fields, row->field_count), "id").index].name), '`',
+                       out);
     buf_add_text(out, ") NOT ENFORCED\n) WITH (\n");
     write_options(entry, has_payload, out);
 }

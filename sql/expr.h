@@ -56,7 +56,12 @@ const expr *expr_if_present(expr_pool *pool, leaf_set leaves, const expr *e);
  * as Flink does implicitly, and folds constants. NULL, with `err` filled, if it is unknown or misused. */
 const expr *expr_call(expr_pool *pool, const char *name, const expr *const *args, size_t count, place at, errinfo *err);
 
-typedef enum { CAST_EXPLICIT, CAST_TRY, CAST_ASSIGNMENT /* What INSERT may do unasked. */ } cast_mode;
+typedef enum {
+    CAST_EXPLICIT,
+    CAST_TRY,
+    CAST_IMPLICIT,   /* Of a function's argument. Like the next, it cuts no string. */
+    CAST_ASSIGNMENT, /* What INSERT may do unasked. */
+} cast_mode;
 
 /* A cast that changes no value (INT to BIGINT, VARCHAR to STRING) gives a copy of `e` with the new type. A STRING or
  * BYTES target with a scale of 1 is CHAR(n) or BINARY(n), and pads. */

@@ -75,7 +75,7 @@ bool bind_blame(const binding *b, size_t i)
 bool bind_cast(const binding *b, size_t i, type to)
 {
     const expr **arg = &b->e->args[i];
-    *arg = expr_cast(b->pool, *arg, to, CAST_EXPLICIT, bind_place(b, i), b->err);
+    *arg = expr_cast(b->pool, *arg, to, CAST_IMPLICIT, bind_place(b, i), b->err);
     return *arg != NULL;
 }
 

@@ -224,8 +224,11 @@ const expr *expr_cast(expr_pool *pool, const expr *e, type to, cast_mode mode, p
                   type_name(&to, a));
         return NULL;
     }
-    type target = mode == CAST_ASSIGNMENT ? without_lengths(to, a) : to;
-    if (!type_contains(&target, &e->type))
+    bool written = mode == CAST_EXPLICIT || mode == CAST_TRY;
+    type target = written ? to : without_lengths(to, a);
+    /* A time is stored with all the digits that its record has, whatever its column declares. */
+    bool may_drop_digits = written && type_is_datetime(&to) && to.kind != TYPE_DATE && e->type.kind != TYPE_NULL;
+    if (may_drop_digits || !type_contains(&target, &e->type))
         return apply(pool, mode == CAST_TRY ? &try_cast : &cast, e, target, at, err);
     expr *same = ARENA_NEW(a, expr, 1);
     *same = *e;

@@ -23,14 +23,6 @@ static bool is_operator(const expr *e)
            (!isalpha((uint8_t)name[0]) || strchr(name, ' ') || IS_ONE_OF(name, "AND", "OR", "NOT", "IN", "LIKE"));
 }
 
-static void write_string(slice s, buf *out)
-{
-    buf_add_char(out, '\'');
-    for (size_t i = 0; i < s.len; i++)
-        buf_add(out, s.ptr[i] == '\'' ? SLICE("''") : (slice){s.ptr + i, 1});
-    buf_add_char(out, '\'');
-}
-
 static void write_constant(const type *t, const value *v, buf *out)
 {
     if (v->tag == VALUE_NULL) {
@@ -38,7 +30,7 @@ static void write_constant(const type *t, const value *v, buf *out)
     } else if (t->kind == TYPE_BOOLEAN) {
         buf_add_text(out, v->i ? "TRUE" : "FALSE");
     } else if (t->kind == TYPE_STRING) {
-        write_string(v->s, out);
+        text_write_literal(v->s, '\'', out);
     } else if (t->kind == TYPE_BYTES) {
         buf_add_text(out, "X'");
         for (size_t i = 0; i < v->s.len; i++)

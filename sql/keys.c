@@ -55,7 +55,7 @@ static bool keeps_values_apart(const type *from, const type *to)
     bool exact = type_is_integer(from) || from->kind == TYPE_DECIMAL;
     if (to->kind == TYPE_STRING)
         return to->precision == 0 && (exact || from->kind == TYPE_STRING || from->kind == TYPE_DATE);
-    if (to->kind == TYPE_DECIMAL) /* A value that is too large becomes NULL. */
+    if (to->kind == TYPE_DECIMAL)
         return exact && to->scale >= from->scale &&
                to->precision - to->scale >= (from->kind == TYPE_DECIMAL  ? from->precision - from->scale
                                              : from->kind == TYPE_BIGINT ? 19

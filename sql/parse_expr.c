@@ -15,7 +15,7 @@ static const term *equals(parser *p, place at, const term *left, const term *rig
         return term_call(p, "=", at, left, right);
     term *all = term_call(p, "AND", at, NULL, NULL);
     for (size_t i = 0; i < left->args.count; i++)
-        term_add(p, all, term_call(p, "=", at, left->args.items[i], right->args.items[i]));
+        term_add(p, all, equals(p, at, left->args.items[i], right->args.items[i]));
     return all;
 }
 
@@ -178,7 +178,10 @@ static const term *parse_comparison(parser *p, const term *left, place at)
     const char *name = parser_take(p)->text;
     parser_refuse(p, "=", "there is no such operator", "Write = for equality.");
     const term *right = parse_sum(p);
-    return *name == '=' ? equals(p, at, left, right) : term_call(p, *name == '!' ? "<>" : name, at, left, right);
+    name = *name == '!' ? "<>" : name;
+    if (*name == '=' || (strcmp(name, "<>") == 0 && term_is_call(left, "ROW")))
+        return negated_if(p, *name != '=', equals(p, at, left, right));
+    return term_call(p, name, at, left, right);
 }
 
 /* is = "IS" ["NOT"] ("NULL" | "UNKNOWN" | "TRUE" | "FALSE" | "DISTINCT FROM" sum) */
@@ -220,7 +223,12 @@ static const term *parse_in(parser *p, const term *left, place at)
     parser_expect(p, "(");
     parse_arguments(p, in);
     parser_expect(p, ")");
-    return in;
+    if (!term_is_call(left, "ROW"))
+        return in;
+    term *any = term_call(p, "OR", at, NULL, NULL);
+    for (size_t i = 1; i < in->args.count; i++)
+        term_add(p, any, equals(p, at, left, in->args.items[i]));
+    return any;
 }
 
 /* like = "LIKE" sum ["ESCAPE" sum] */

@@ -160,8 +160,9 @@ static bool parse_no_effect(parser *p, statement *s)
     if (!s->what)
         return false;
     s->kind = STATEMENT_NO_EFFECT;
-    while (p->next->kind != TOKEN_END && !parser_at_any(p, " ; INSERT SET ") &&
-           !(parser_at(p, "CREATE") && p->next[-1].kind != TOKEN_WORD))
+    if (strcmp(s->what, "SHOW") == 0)
+        parser_accept(p, "CREATE");
+    while (p->next->kind != TOKEN_END && !parser_at_any(p, " ; CREATE INSERT SET "))
         parser_take(p);
     return true;
 }

@@ -11,6 +11,8 @@ const table *table_of_values(catalog *c, const query *q);
 /* Gives a table the key that every source has. Calling it again is harmless. */
 MUST_USE bool table_ready_source(catalog *c, catalog_entry *entry);
 
+void table_add_hidden_key(arena *a, schema *s); /* Of rows that have none of their own: their origin and offset. */
+
 /* The table's columns, computed ones too, as expressions over that leaf. */
 MUST_USE bool table_columns(catalog *c, const catalog_entry *entry, size_t leaf, const char *alias, scope *out);
 

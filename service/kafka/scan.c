@@ -212,7 +212,7 @@ bool kafka_scan_resolve(const kafka_scan *scan, const scan_bound *bound, kafka_c
          !kafka_find_offsets(c, topic.name, topic.partition_count, bound->time_ms, offsets, err)))
         return false;
 
-    /* Where the bound names no offset, a start takes everything and so does a stop. */
+    /* Where the bound names no offset, it lies at one end of the partition. */
     bool at_end = bound == &scan->stop || bound->kind == BOUND_LATEST || bound->kind == BOUND_TIME ||
                   (bound->kind == BOUND_GROUP && scan->latest_without_group_offset);
     for (int32_t i = 0; i < topic.partition_count; i++)

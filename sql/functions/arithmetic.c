@@ -118,6 +118,17 @@ static bool eval_sign(const call *c, value *out)
     return give_exact(c, out, ((v.i > 0) - (v.i < 0)) * decimal_power(c->e->computed.scale));
 }
 
+/* A decimal with no digit before its point cannot hold 1. */
+static bool bind_sign(const binding *b)
+{
+    type *t = &b->e->type;
+    if (t->kind == TYPE_DECIMAL && t->precision == t->scale) {
+        t->precision = SMALLER(t->precision + 1, DECIMAL_DIGITS_MAX);
+        t->scale = t->precision - 1;
+    }
+    return true;
+}
+
 enum { HALF_UP, TOWARD_ZERO };
 
 /* Leaves `d` at a scale of at most `digits`. */
@@ -208,7 +219,7 @@ const function arithmetic_functions[] = {
     {"%", "NUMBER, NUMBER -> number", eval_operator, bind_operator, .variant = '%'},
     {"MOD", "NUMBER, NUMBER -> number", eval_operator, bind_operator, .variant = '%'},
     {"ABS", "NUMBER -> first", .eval = eval_abs},
-    {"SIGN", "NUMBER -> first", .eval = eval_sign},
+    {"SIGN", "NUMBER -> first", eval_sign, .bind = bind_sign},
     {"ROUND", "NUMBER, INT? -> first", eval_round, bind_round, .variant = HALF_UP},
     {"TRUNCATE", "NUMBER, INT? -> first", eval_round, bind_round, .variant = TOWARD_ZERO},
     {"FLOOR", "ANY, CONSTANT? -> first", eval_floor, bind_floor, .variant = false},

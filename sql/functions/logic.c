@@ -20,12 +20,16 @@ static bool refuse_nested(const binding *b)
     return true;
 }
 
-/* Flink orders a string against a number by reading it as one, though it refuses to test them for equality. */
+/* Flink orders a string against a number by reading it as one, though it refuses to test them for equality. The
+ * number's own type could be too narrow for it. */
 static bool bind_order(const binding *b)
 {
+    static const type roomy = {.kind = TYPE_DECIMAL, .precision = DECIMAL_DIGITS_MAX, .scale = 18};
     for (size_t i = 0; i < 2; i++) {
-        const type *other = &b->e->args[1 - i]->type;
-        if (b->e->args[i]->type.kind == TYPE_STRING && type_is_numeric(other) && !bind_cast(b, i, *other))
+        type other = b->e->args[1 - i]->type;
+        if (b->e->args[i]->type.kind != TYPE_STRING || !type_is_numeric(&other))
+            continue;
+        if ((type_is_exact(&other) && !type_common(&other, &roomy, b->pool->arena, &other)) || !bind_cast(b, i, other))
             return false;
     }
     return refuse_nested(b) && bind_comparable(b);

@@ -1,7 +1,6 @@
 /* sql/functions/nested.c: building and taking apart rows, arrays and maps. */
-#include <strings.h>
-
 #include "sql/functions/function.h"
+#include "sql/names.h"
 
 #define MAP_ENTRIES_MAX 5000 /* Each key is compared with every later one. */
 
@@ -18,19 +17,12 @@ static bool bind_field(const binding *b)
         return bind_refuse(b, 0, "a ROW");
     arena *a = b->pool->arena;
     const char *name = arena_text(a, b->e->args[1]->constant.s);
-    size_t *index = ARENA_NEW(a, size_t, 1), matches = 0;
-    for (size_t i = 0; i < row->field_count; i++) {
-        if (strcasecmp(row->fields[i].name, name) != 0)
-            continue;
-        *index = i;
-        bool exact = strcmp(row->fields[i].name, name) == 0;
-        matches = exact ? 1 : matches + 1;
-        if (exact)
-            break;
-    }
-    if (matches != 1)
+    name_search found = names_search(NAMED(row->fields, row->field_count), name);
+    if (found.matches != 1)
         return fail_at(b->err, b->e->at, arena_printf(a, "Its type is %s.", type_name(row, a)),
                        "%s has no field \"%s\"", expr_excerpt(b->e->args[0], a), name);
+    size_t *index = ARENA_NEW(a, size_t, 1);
+    *index = found.index;
     b->e->type = row->fields[*index].type;
     b->e->prepared = index;
     return true;

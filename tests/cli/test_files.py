@@ -459,6 +459,7 @@ def test_files_are_whole_and_written_once_across_kills(cli):
 @pytest.mark.parametrize("job, message", [
     (source({"path": "s3://bucket/users"}) + to_print(), "not s3 URLs"),
     (source({"path": "file://data/users"}) + to_print(), "three slashes"),
+    (source() + to_files({"path": "file://"}), "three slashes"),
     (source({"source.monitor-intervall": "1 s"}) + to_print(), "Did you mean 'source.monitor-interval'?"),
     (source({"source.path.regex-pattern": "*.csv"}) + to_print(), "pattern is not valid"),
     (BATCH + source(MONITORED) + to_print(), "cannot wait for more files"),

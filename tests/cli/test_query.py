@@ -193,6 +193,9 @@ def test_exact_numbers_and_aggregate_types(cli):
         ("DECIMAL(38, 6)", Decimal("1234567890123456789012.015000")), ("INT", 2**30), ("BIGINT", 2 * big - 1),
         ("DOUBLE", Decimal("0.75")), ("TIMESTAMP(3)", "2024-01-02 03:04:05"), ("BIGINT", 2)]
     assert "SUM overflows INT" in problem(post(service, {"sql": "SELECT SUM(n) FROM v"}), 422)
+    for number, kind in ("1.5e308", "DOUBLE"), ("3e38", "FLOAT"):
+        reply = post(service, {"sql": f"SELECT SUM(CAST({number} AS {kind})) FROM v"})
+        assert f"SUM overflows {kind}" in problem(reply, 422)
 
 
 def test_conditions_become_lookups(cli):

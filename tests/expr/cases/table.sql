@@ -7,5 +7,6 @@ CREATE TABLE t (
   f FLOAT, d DOUBLE,
   s STRING, uni STRING, padded STRING, blank STRING, digits STRING, csv STRING, doc STRING, no_s STRING, bin BYTES,
   dt DATE, tm TIME, ts TIMESTAMP(3), ts6 TIMESTAMP(6), old_ts TIMESTAMP(3), ltz TIMESTAMP_LTZ(3), no_ts TIMESTAMP(3),
-  arr ARRAY<INT>, tags MAP<STRING, INT>, addr ROW<city STRING, zip INT>, no_addr ROW<city STRING, zip INT>
+  arr ARRAY<INT>, tags MAP<STRING, INT>, addr ROW<city STRING, zip INT>, no_addr ROW<city STRING, zip INT>,
+  codes MAP<STRING, VARCHAR(3)>, finer_ts TIMESTAMP(3), share DECIMAL(4, 4)
 ) WITH ('connector' = 'filesystem', 'path' = 'tests/expr/cases/row.json', 'format' = 'debezium-json');
