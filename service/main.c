@@ -5,9 +5,10 @@
 #include "service/command.h"
 
 /* Read by jemalloc, which frees librdkafka's messages across threads cheaply. Huge pages spare sorted batches their TLB
- * misses. Freed memory is kept for the next batch, and handed back in the background when the job goes quiet. */
+ * misses. Freed memory is kept for the next batch, and handed back in the background when the job goes quiet. Small
+ * blocks may split a free one of any size, or each time the producer's queue drained, it would refill in new memory. */
 const char *malloc_conf = "narenas:2,thp:always,oversize_threshold:0,background_thread:true,max_background_threads:1,"
-                          "dirty_decay_ms:15000";
+                          "dirty_decay_ms:15000,lg_extent_max_active_fit:63";
 
 typedef struct {
     const char *name, *about;
